@@ -1,0 +1,1 @@
+"""Digitizers and scanners, chosen in a profile."""

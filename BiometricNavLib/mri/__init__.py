@@ -1,0 +1,1 @@
+"""From MRI readouts to positions and images."""

@@ -1,0 +1,1 @@
+"""From ultrasound echoes to positions."""
