@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number, real_array
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.simulation.checks import MAX_SEED, count_within
 
 MAX_BREATHS = 1_000_000
 _PERIOD_SPREAD = 0.25
@@ -50,7 +51,7 @@ def irregular_breathing(
     if duration_s / period_s > MAX_BREATHS:
         raise InputError(f"A trace holds at most {MAX_BREATHS:,} breaths: shorten duration_s or lengthen period_s.")
     n_breaths = int(duration_s / period_s / (1 - _PERIOD_SPREAD)) + 1
-    variation = np.random.default_rng(seed).uniform(-1, 1, (n_breaths, 2))
+    variation = np.random.default_rng(count_within("seed", seed, 0, MAX_SEED)).uniform(-1, 1, (n_breaths, 2))
     periods_s = period_s * (1 + _PERIOD_SPREAD * variation[:, 0])
     depths_mm = amplitude_mm * (1 + _DEPTH_SPREAD * variation[:, 1])
     starts_s = np.concatenate([[0], np.cumsum(periods_s[:-1])])

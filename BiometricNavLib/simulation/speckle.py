@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from BiometricNavLib.arrays import positive_number, real_array
+from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.simulation.checks import MAX_SEED, count_within, extent_mm, number_within
+from BiometricNavLib.simulation.chirp_z import impulse_spectra
+from BiometricNavLib.simulation.clutter import ring_down, wall_echoes
 from BiometricNavLib.simulation.scatterers import Scatterers, complex_normal
-from BiometricNavLib.simulation.transducer import PHANTOM_TRANSDUCER, Transducer
+from BiometricNavLib.simulation.transducer import DEPTH_MM_PER_S, PHANTOM_TRANSDUCER, Transducer
 
-DEPTH_MM_PER_S = 1540e3 / 2
-"""Depth per second of echo time, at 1,540 m/s there and back."""
 RECEIVER_BAND_HZ = (1e6, 10e6)
 """Schwartz 2012, section 2.4.1."""
 MAX_STRETCH = 0.2
@@ -21,8 +22,7 @@ MAX_SAMPLES_PER_CALL = 1_000_000_000
 
 _SAMPLES_PER_BATCH = 2**17
 _BAND_IN_SIGMAS = 4.5
-_RING_DOWN_DECAY_MM = 1.5
-_WALL_ECHOES = ((2.5, 1.0), (4.2, -0.7), (6.0, 0.8))  # mm past the first sample, and relative amplitude
+_PITCH_IN_SIGMAS = 0.9  # between layers of scatterers, in the pulse's length
 _MOTION_NAMES = ("along_mm", "sideways_mm", "axial_mm", "stretch", "gain")
 
 
@@ -54,50 +54,46 @@ class Tissue:
         attenuation_db_cm_mhz: float = 0.5,
         seed: int = 0,
     ) -> None:
+        number_within("The transducer's centre_hz", transducer.centre_hz, *RECEIVER_BAND_HZ)
+        number_within("The transducer's bandwidth_hz", transducer.bandwidth_hz, 1e5, transducer.centre_hz)
         self.transducer = transducer
-        self.sample_rate_hz = positive_number("sample_rate_hz", sample_rate_hz)
-        self.n_samples = int(_setting("n_samples", n_samples, 16, MAX_SAMPLES))
+        nyquist_rate_hz = 2 * (transducer.centre_hz + _BAND_IN_SIGMAS * transducer.spectrum_sigma_hz)
+        self.sample_rate_hz = number_within("sample_rate_hz", sample_rate_hz, nyquist_rate_hz, 2e9)
+        self.n_samples = count_within("n_samples", n_samples, 16, MAX_SAMPLES)
         sample_mm = DEPTH_MM_PER_S / self.sample_rate_hz
-        length_mm = self.n_samples * sample_mm
+        half_length_mm = self.n_samples * sample_mm / 2
         if start_depth_mm is None:
-            start_depth_mm = max(transducer.focus_mm - length_mm / 2, 0)
-        self.start_depth_mm = _setting("start_depth_mm", start_depth_mm, 0, 1000)
+            start_depth_mm = max(transducer.focus_mm - half_length_mm, 0)
+        self.start_depth_mm = number_within("start_depth_mm", start_depth_mm, 0, 1000)
         self.depths_mm = self.start_depth_mm + np.arange(self.n_samples) * sample_mm
-        self._middle_mm = self.start_depth_mm + length_mm / 2
-        along, sideways, axial = map(_extent, _MOTION_NAMES, (along_mm, sideways_mm, axial_mm))
+        self._middle_mm = self.start_depth_mm + half_length_mm
+        along, sideways, axial = map(extent_mm, _MOTION_NAMES, (along_mm, sideways_mm, axial_mm))
         self._limits = np.array([along, sideways, axial, (-MAX_STRETCH, MAX_STRETCH), (0, 1e12)])
-        tissue_rng, self._noise_rng = np.random.default_rng(seed).spawn(2)
+        tissue_rng, self._noise_rng = np.random.default_rng(count_within("seed", seed, 0, MAX_SEED)).spawn(2)
 
         # Scatterers within a margin of the record reach into it, and padding keeps them from wrapping round.
-        margin_mm = 5 * DEPTH_MM_PER_S / (2 * np.pi * transducer.spectrum_sigma_hz)
+        margin_mm = 5 * transducer.pulse_sigma_mm
         self._n_fft = fft.next_fast_len(self.n_samples + math.ceil(2 * margin_mm / sample_mm), real=True)
         self._period_mm = self._n_fft * sample_mm
+        self._seen_mm = self._middle_mm + np.linspace(-1, 1, 512) * (half_length_mm + margin_mm)
+        self._sensitivity = self._depth_response(number_within("attenuation_db_cm_mhz", attenuation_db_cm_mhz, 0, 5))
+
+        self._pitch_mm = _PITCH_IN_SIGMAS * transducer.pulse_sigma_mm
+        self.scatterers = Scatterers(transducer, along, sideways, self._rest_depths_mm(axial), tissue_rng)
+
         frequencies_hz = fft.rfftfreq(self._n_fft, 1 / self.sample_rate_hz)
-        half_band_hz = _BAND_IN_SIGMAS * transducer.spectrum_sigma_hz
-        self._band = _bins(frequencies_hz, transducer.centre_hz - half_band_hz, transducer.centre_hz + half_band_hz)
-        self._bins = np.arange(self._band.start, self._band.stop)
-        pulse = np.exp(-0.5 * ((frequencies_hz[self._band] - transducer.centre_hz) / transducer.spectrum_sigma_hz) ** 2)
-
-        self._pitch_mm = DEPTH_MM_PER_S / (7 * transducer.spectrum_sigma_hz)
-        reach_mm = (length_mm / 2 + margin_mm - np.array([-axial[1], axial[0]])) / (1 - MAX_STRETCH)
-        rest_depths_mm = self._middle_mm + np.arange(
-            -max(reach_mm[0], reach_mm[0] * (1 - MAX_STRETCH) / (1 + MAX_STRETCH)),
-            max(reach_mm[1], reach_mm[1] * (1 - MAX_STRETCH) / (1 + MAX_STRETCH)) + self._pitch_mm,
-            self._pitch_mm,
-        )
-        self.scatterers = Scatterers(transducer, along, sideways, rest_depths_mm, tissue_rng)
-
-        attenuation = _setting("attenuation_db_cm_mhz", attenuation_db_cm_mhz, 0, 5)
-        self._seen_mm = np.linspace(self.start_depth_mm - margin_mm, self.start_depth_mm + length_mm + margin_mm, 512)
-        loss_db = 2 * attenuation * transducer.centre_hz / 1e6 * (self._seen_mm - self.start_depth_mm) / 10
-        self._sensitivity = 10 ** (-loss_db / 20) / np.hypot(1, transducer.defocus(self._seen_mm))
-        self._sensitivity /= np.sqrt(np.mean(np.interp(self.depths_mm, self._seen_mm, self._sensitivity) ** 2))
+        detuning = (frequencies_hz - transducer.centre_hz) / transducer.spectrum_sigma_hz
+        self._band = _bins(detuning, -_BAND_IN_SIGMAS, _BAND_IN_SIGMAS)
+        pulse = np.exp(-0.5 * detuning[self._band] ** 2)
         self._pulse = (pulse / np.sqrt(2 * np.sum(pulse**2) * self._period_mm / self._pitch_mm)).astype(np.float32)
 
         self._noise_band = _bins(frequencies_hz, *RECEIVER_BAND_HZ)
         self._n_noise_bins = self._noise_band.stop - self._noise_band.start
-        self._noise_amplitude = (2 * self._n_noise_bins * _setting("snr", snr, 1e-6, math.inf)) ** -0.5
-        self._ring_down, self._clutter = self._static_echoes(_setting("clutter", clutter, 0, 1e6))
+        self._noise_amplitude = (2 * self._n_noise_bins * number_within("snr", snr, 1e-6, math.inf)) ** -0.5
+
+        clutter = number_within("clutter", clutter, 0, 1e6)
+        self._ring_down = clutter * ring_down(transducer, self.depths_mm - self.start_depth_mm)
+        self._clutter = self._ring_down + clutter * wall_echoes(transducer, self.depths_mm - self.start_depth_mm)
 
     def echoes(
         self,
@@ -121,10 +117,23 @@ class Tissue:
         self, n_shots: int = 1, gain: ArrayLike = 1, rng: np.random.Generator | None = None
     ) -> np.ndarray:
         """Return float32 (shots, samples) from a probe that has left the skin: ring-down and noise only."""
-        n_shots = int(_setting("n_shots", n_shots, 0, MAX_SAMPLES_PER_CALL // self.n_samples))
+        n_shots = count_within("n_shots", n_shots, 0, MAX_SAMPLES_PER_CALL // self.n_samples)
         along_mm, sideways_mm, axial_mm = self._limits[:3, 0]
         motion = self._motion(np.full(n_shots, along_mm), sideways_mm, axial_mm, 0, gain)
         return self._record(motion, self._ring_down, rng, coupled=False)
+
+    def _depth_response(self, attenuation_db_cm_mhz: float) -> np.ndarray:
+        """The speckle's amplitude at the depths seen, from attenuation and the beam's spreading."""
+        path_cm = 2 * (self._seen_mm - self.start_depth_mm) / 10
+        loss_db = attenuation_db_cm_mhz * path_cm * self.transducer.centre_hz / 1e6
+        response = 10 ** (-loss_db / 20) / np.hypot(1, self.transducer.defocus(self._seen_mm))
+        return response / np.sqrt(np.mean(np.interp(self.depths_mm, self._seen_mm, response) ** 2))
+
+    def _rest_depths_mm(self, axial_mm: tuple[float, float]) -> np.ndarray:
+        """Layers of scatterers at every depth that an allowed shift and stretch can bring into view."""
+        ends_mm = self._seen_mm[[0, -1]] - self._middle_mm - axial_mm[::-1]
+        reach_mm = ends_mm[:, None] / [1 - MAX_STRETCH, 1 + MAX_STRETCH]
+        return self._middle_mm + np.arange(reach_mm.min(), reach_mm.max() + self._pitch_mm, self._pitch_mm)
 
     def _motion(self, *values: ArrayLike) -> np.ndarray:
         """Check the arguments of `echoes`, and return them as (shots, 5)."""
@@ -172,59 +181,10 @@ class Tissue:
         sensitivity = np.interp(depths_mm, self._seen_mm, self._sensitivity, left=0, right=0).astype(np.float32)
         first = (depths_mm[:, :1] - self.start_depth_mm) / self._period_mm
         pitch = scale * (self._pitch_mm / self._period_mm)
-        return self._pulse * _impulse_spectra(
-            self.scatterers.in_beam(motion[:, :2]) * sensitivity, first, pitch, self._bins
-        )
-
-    def _static_echoes(self, amplitude: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ring-down alone, and with the skin and wall echoes."""
-        past_start_mm = self.depths_mm - self.start_depth_mm
-        radians_per_mm = 2 * np.pi * self.transducer.centre_hz / DEPTH_MM_PER_S
-        pulse_sigma_mm = DEPTH_MM_PER_S / (2 * np.pi * self.transducer.spectrum_sigma_hz)
-        ring_down = np.exp(-past_start_mm / _RING_DOWN_DECAY_MM) * np.sin(radians_per_mm * past_start_mm)
-        wall_mm, strengths = np.transpose(_WALL_ECHOES)
-        past_wall_mm = past_start_mm[:, None] - wall_mm
-        walls = np.exp(-0.5 * (past_wall_mm / pulse_sigma_mm) ** 2) * np.cos(radians_per_mm * past_wall_mm) @ strengths
-        return (amplitude * ring_down).astype(np.float32), (amplitude * (ring_down + walls)).astype(np.float32)
+        strengths = self.scatterers.in_beam(motion[:, :2]) * sensitivity
+        return self._pulse * impulse_spectra(strengths, first, pitch, np.arange(self._band.start, self._band.stop))
 
 
-def _impulse_spectra(strengths: np.ndarray, first: np.ndarray, pitch: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Sum strengths[:, k] * exp(-2 pi i bins (first + k pitch)) over k, by Bluestein's chirp z-transform.
-
-    Unlike scipy's, every row has its own `first` and `pitch`, both (shots, 1).
-    """
-    n_impulses = strengths.shape[1]
-    impulses = np.arange(n_impulses)
-    lags = np.arange(bins[0] - n_impulses + 1, bins[-1] + 1)
-    n_fft = fft.next_fast_len(len(lags))
-    half_pitch = pitch / 2
-    chirped = fft.fft(strengths * _phasor(-half_pitch * impulses**2), n_fft)
-    chirped *= fft.fft(_phasor(half_pitch * lags**2), n_fft)
-    return fft.ifft(chirped)[:, n_impulses - 1 : len(lags)] * _phasor(-bins * (first + half_pitch * bins))
-
-
-def _phasor(turns: np.ndarray) -> np.ndarray:
-    # Single-precision sines are many times faster than complex exp, and accurate once whole turns are removed.
-    radians = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
-    phasor = np.empty(radians.shape, np.complex64)
-    phasor.real, phasor.imag = np.cos(radians), np.sin(radians)
-    return phasor
-
-
-def _bins(frequencies_hz: np.ndarray, low_hz: float, high_hz: float) -> slice:
+def _bins(frequencies: np.ndarray, low: float, high: float) -> slice:
     """The bins in a band, without zero frequency and the last bin."""
-    return slice(*np.clip(np.searchsorted(frequencies_hz, [low_hz, high_hz]), 1, len(frequencies_hz) - 1).tolist())
-
-
-def _setting(name: str, value: float, low: float, high: float) -> float:
-    number = real_array(name, value)
-    if number.ndim or not low <= number <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
-    return float(number)
-
-
-def _extent(name: str, value: ArrayLike) -> tuple[float, float]:
-    ends = real_array(name, value)
-    if ends.shape != (2,) or not -1000 <= ends[0] <= ends[1] <= 1000:
-        raise InputError(f"{name} must be (lowest, highest), within 1000 mm of zero, not {value!r}.")
-    return float(ends[0]), float(ends[1])
+    return slice(*np.clip(np.searchsorted(frequencies, [low, high]), 1, len(frequencies) - 1).tolist())

@@ -7,6 +7,8 @@ import numpy as np
 
 from BiometricNavLib.arrays import positive_number
 
+DEPTH_MM_PER_S = 1540e3 / 2
+"""Depth per second of echo time, at 1,540 m/s there and back."""
 FULL_WIDTH_IN_SIGMAS = math.sqrt(8 * math.log(2))
 
 
@@ -36,6 +38,16 @@ class Transducer:
     def spectrum_sigma_hz(self) -> float:
         """Standard deviation of the pulse-echo amplitude spectrum."""
         return self.bandwidth_hz / FULL_WIDTH_IN_SIGMAS
+
+    @property
+    def pulse_sigma_mm(self) -> float:
+        """Standard deviation, in depth, of the envelope of one scatterer's echo."""
+        return DEPTH_MM_PER_S / (2 * math.pi * self.spectrum_sigma_hz)
+
+    @property
+    def carrier_rad_per_mm(self) -> float:
+        """How fast an echo's phase turns with depth."""
+        return 2 * math.pi * self.centre_hz / DEPTH_MM_PER_S
 
     @property
     def beam_sigma_mm(self) -> float:
