@@ -5,9 +5,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from io import BufferedIOBase, TextIOWrapper
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 
 import numpy as np
 
@@ -21,6 +20,7 @@ _DECIMAL = "--decimal (decimal=)"
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "#nv", "#value!", "#div/0!", "#num!", "null", "none", "-", "--", "?"}
 _NUMBER = re.compile(r"[-+\u2212]?([.,]?\d[\d.,'\s]*(e[-+]?\d+)?|inf)", re.IGNORECASE)
+_DATA_LIKE = re.compile(r"^[-+]?\d+$|\d[^\w\s]\d")
 _CLOCK = re.compile(r"(\d{4}-\d\d-\d\d[T ])?\d+:\d\d[\d:.,]*(Z|[-+][\d:]+)?")
 _COMMENT = re.compile(r"(%|#(?!N/A|NV|VALUE!|DIV/0!|NUM!))[\s#%]*")
 _GROUPED = {
@@ -37,19 +37,29 @@ class Table:
     """(rows, columns), text or numbers."""
     first_line: int = 1
     decimal: str | None = None
+    blank_rows: tuple[int, ...] = ()
+    """Lines without so much as a delimiter."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.cells.dtype.kind == "T"
 
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as numbers, with NaN where a value is missing."""
         cells = self.cells[:, column]
-        if cells.dtype.kind != "T":
-            numbers = cells.astype(float)
-        else:
-            numbers = self._parse(cells, self.decimal or self._decimal_mark)
+        numbers = (
+            self._parse(cells, self.decimal or self._decimal_mark(column)) if self.is_text else cells.astype(float)
+        )
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
+    def is_filled(self, column: int) -> bool:
+        return any(self._filled(column))
+
     def is_numeric(self, column: int) -> bool:
-        filled = (cell for cell in map(str, self.cells[:, column]) if cell.lower() not in _MISSING)
-        return any(map(_is_value, islice(filled, _HEAD_LINES)))
+        return any(map(_is_value, islice(self._filled(column), _HEAD_LINES)))
+
+    def _filled(self, column: int) -> Iterator[str]:
+        return (cell for cell in map(str, self.cells[:, column]) if cell.lower() not in _MISSING)
 
     def is_clock(self, column: int) -> bool:
         return any(_CLOCK.fullmatch(str(cell)) for cell in self.cells[:_HEAD_LINES, column])
@@ -70,42 +80,46 @@ class Table:
             numbers[row] = number
         return numbers
 
-    @cached_property
-    def _decimal_mark(self) -> str:
-        """The mark that some cell proves, as 1,25 does and 1,250 does not."""
-        if not _holding(",", self.cells).any():
+    def _decimal_mark(self, column: int) -> str:
+        """Return the mark that a cell proves, as 1,25 does and 1,250 does not; the column's own cells come first."""
+        own = self.cells[:, column]
+        if not (_holding(",", own).any() or _holding(".", own).any()):
             return "."
-        doubtful = None
-        for row, cells in enumerate(self.cells):
+        for cells in (own, self.cells.ravel()):
             for cell in filter(_NUMBER.fullmatch, cells):
-                marks = [mark for mark in ".," if _number(cell, mark) is not None]
-                if len(marks) == 1:
+                if len(marks := [mark for mark in ".," if _number(cell, mark) is not None]) == 1:
                     return marks[0]
-                if marks and "," in cell:
-                    doubtful = doubtful or f"{cell!r} in line {self.first_line + row}"
-        if doubtful:
-            raise FileError(f"the comma of {doubtful} may mark decimals or thousands; set {_DECIMAL} to ',' or '.'.")
+        for row, cell in enumerate(own):
+            if "," in cell and _number(cell, ",") is not None:
+                raise FileError(
+                    f"the comma of {cell!r} in line {self.first_line + row} may mark decimals or thousands; set "
+                    f"{_DECIMAL} to ',' or '.'."
+                )
         return "."
 
 
 def read_table(file: BufferedIOBase, decimal: str | None) -> Table:
     """Read UTF-8 text. Title rows are skipped; empty rows among the data are kept, as empty cells."""
-    with TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:  # type: ignore[type-var]
+    with TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="") as stream:  # type: ignore[type-var]
+        # Python's csv module ends lines in \r\r\n on Windows unless told otherwise.
+        text = (line for before, line in pairwise(chain([""], stream)) if (before[-1:], line) != ("\r", "\r\n"))
         head = list(islice(text, _HEAD_LINES))
         if any("\0" in line for line in head):
             raise FileError("it is not UTF-8 text; save it as CSV UTF-8.")
         delimiter, decimal = _delimiter(head, decimal)
         labels, start = _header(head, delimiter)
         lines = chain(head[start:], text)
-        cells = _cells(_rows(("" if _COMMENT.match(line) else line for line in lines), delimiter), len(labels))
+        cells, blank_rows = _cells(
+            _rows(("" if _COMMENT.match(line) or not line.strip(" \r\n") else line for line in lines), delimiter),
+            len(labels),
+        )
     filled = cells != ""
     if labels and (extra := np.flatnonzero(filled[:, len(labels) :].any(axis=1))).size:
         raise FileError(
             f"line {start + 1 + extra[0]} has more cells than the header has names; name every column, and with "
             "decimal commas separate the columns by semicolons."
         )
-    n_rows, n_columns = (np.flatnonzero(filled.any(axis=axis))[-1] + 1 for axis in (1, 0))
-    return Table([*labels, *[""] * n_columns][:n_columns], cells[:n_rows, :n_columns], start + 1, decimal)
+    return Table([*labels, *[""] * (cells.shape[1] - len(labels))], cells, start + 1, decimal, blank_rows)
 
 
 def _holding(mark: str, cells: np.ndarray) -> np.ndarray:
@@ -140,11 +154,12 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def _delimiter(head: list[str], decimal: str | None) -> tuple[str, str | None]:
     """Return the delimiter, and the decimal mark if it is settled. A single column gets a delimiter that it lacks."""
-    lines = [line.strip("\n") for line in head if line.strip() and not _COMMENT.match(line)]
+    lines = [line.strip("\r\n") for line in head if re.search(r"\d", line) and not _COMMENT.match(line)]
     tail = lines[len(lines) // 2 :]
     for delimiter in "\t;| ,":
         rows = [row for row in _rows(tail, delimiter) if len(row) > 1 and any(map(_is_value, map(str.strip, row)))]
         if delimiter == " ":
+            rows = [row for row in rows if sum(cell.lower() in _MISSING or _is_value(cell) for cell in row) > 1]
             rows = [row for row in rows if all("," not in cell or re.fullmatch(r"-?\d+,\d+", cell) for cell in row)]
         if delimiter == "," and rows and all(re.fullmatch(r"\s*(-?\d+(,\d+)?|[a-zA-Z]+)\s*", line) for line in tail):
             return _lone_comma(head, decimal)
@@ -177,35 +192,36 @@ def _header(head: list[str], delimiter: str) -> tuple[list[str], int]:
     columns = list(zip_longest(*valued[len(valued) // 2 :], fillvalue=""))
     numeric = {i for i, column in enumerate(columns) if 2 * sum(map(_is_value, column)) > sum(map(bool, column))}
 
-    text_rows: list[list[str]] = []
-    start = 0
+    text_lines: list[int] = []
     for line, row in enumerate(rows):
-        has_value = any(_is_value(cell) for i, cell in enumerate(row) if i in numeric)
         words = {i for i, cell in enumerate(row) if cell.lower() not in _MISSING and not _is_value(cell)}
-        unnamed_by_pandas = line == 0 and len(row) > 1 and row == ["", *map(str, range(len(row) - 1))]
-        if comments[line] or unnamed_by_pandas or words & numeric:
-            start = line + 1
-            if not (comments[line] and (text_rows and not comments[line - 1])):
-                text_rows.append([] if unnamed_by_pandas else row)
-        elif has_value:
+        if line == 0 and len(row) > 1 and row == ["", *map(str, range(len(row) - 1))]:
+            return ["index", *[""] * (len(row) - 1)], 1  # how pandas heads columns without names
+        if comments[line] or words & numeric or set(row) == {"-", ""}:  # the last is a row of units
+            text_lines.append(line)
+        elif any(_is_value(cell) for i, cell in enumerate(row) if i in numeric):
             break
-    if not text_rows:
-        start = next(line for line, row in enumerate(rows) if row) if len(columns) > 1 else 0
-    return _labels(text_rows, len(numeric)), start
+    plain = [line for line in text_lines if not comments[line]]
+    if len(plain) > 1 and any(_DATA_LIKE.search(cell) for i, cell in enumerate(rows[plain[-1]]) if i in numeric):
+        text_lines = text_lines[: text_lines.index(plain.pop())]  # a first row with a bad cell is no header
+    return _labels([rows[line] for line in plain or text_lines], len(numeric)), max(text_lines, default=-1) + 1
 
 
 def _labels(text_rows: list[list[str]], n_numeric: int) -> list[str]:
     labels = text_rows[-1] if text_rows else []
     if len(text_rows) > 1 and any(labels) and all(split_unit(f"x {cell}")[0] == "x" for cell in labels):
-        return [f"{name} {unit}".strip() for name, unit in zip_longest(text_rows[-2], labels, fillvalue="")]
+        return [f"{name} {unit}".strip(" -") for name, unit in zip_longest(text_rows[-2], labels, fillvalue="")]
     is_title = sum(map(bool, labels)) == 1 and labels[0] and n_numeric > 1
     return [] if is_title else labels
 
 
-def _cells(rows: Iterator[list[str]], min_columns: int) -> np.ndarray:
+def _cells(rows: Iterator[list[str]], min_columns: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Return the rows as one array, and which of them were blank lines. Blank lines at the end are left out."""
+    blank_rows: list[int] = []
     batches: list[np.ndarray] = []
     n_rows, width = 0, max(1, min_columns)
     while batch := list(islice(rows, _BATCH_ROWS)):
+        blank_rows += [i for i, row in enumerate(batch, n_rows) if not row]
         n_rows, width = n_rows + len(batch), max(width, *map(len, batch))
         if n_rows > MAX_ROWS or width > MAX_COLUMNS or n_rows * width > MAX_CELLS:
             raise FileError(f"it is over the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS} columns or {MAX_CELLS:,} cells.")
@@ -213,4 +229,6 @@ def _cells(rows: Iterator[list[str]], min_columns: int) -> np.ndarray:
     cells = np.zeros((n_rows, width), "T")
     for start, part in zip(range(0, n_rows, _BATCH_ROWS), batches, strict=True):
         cells[start : start + len(part), : part.shape[1]] = part
-    return cells
+    while blank_rows[-1:] == [n_rows - 1]:
+        n_rows = blank_rows.pop()
+    return cells[:n_rows], tuple(blank_rows)

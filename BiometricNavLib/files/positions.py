@@ -40,7 +40,7 @@ class Positions:
     notes: tuple[str, ...] = ()
     """What was dropped or assumed, for the user to see."""
     n_padding_rows: int = 0
-    """How many all-zero rows were dropped from the end."""
+    """How many empty or all-zero rows were dropped from the end."""
 
 
 def read_positions(
@@ -90,15 +90,18 @@ class _Reader:
         self._labels = [label or f"column {i}" for i, label in enumerate(table.labels)]
         self._stems, self._units = zip(*map(_stem_and_unit, table.labels), strict=True)
         self._numeric = [i for i in range(len(table.labels)) if table.is_numeric(i)]
+        # A column named for a role keeps it even if no cell is a number, so that it fails and is not passed over.
+        self._named = [i for i, stem in enumerate(self._stems) if _POSITION.fullmatch(stem)]
+        self._named = self._named or [i for i, stem in enumerate(self._stems) if _COORDINATE.fullmatch(stem)]
         self._notes: list[str] = []
 
     def positions(
         self, columns: Column | Sequence[Column] | None, time_column: Column | None, time_unit: str | None
     ) -> Positions:
         chosen = [] if columns is None else self._find_all(columns)
-        timed = [i for i in self._numeric if i not in chosen and self._is_time(i)]
+        timed = [i for i in range(len(self._labels)) if i not in chosen and self._is_time(i)]
         time = self._choose_time(timed, time_column)
-        spare = [i for i in self._numeric if i not in (*chosen, *timed, time)]
+        spare = [i for i in sorted({*self._numeric, *self._named}) if i not in (*chosen, *timed, time)]
         counters = [i for i in spare if self._is_counter(i)]
         chosen = chosen or self._choose_positions([i for i in spare if i not in counters], time_column is None)
         values_mm = np.column_stack([self._millimetres(i) for i in chosen])
@@ -111,7 +114,7 @@ class _Reader:
         values_mm = values_mm[rows]
         missing = np.isnan(values_mm).any(axis=1)
         if missing.all():
-            raise FileError("no row has a complete position.")
+            raise FileError(f"no row has a value in each of {self._choices(chosen)}; check the file or set {_COLUMNS}.")
         values_mm[missing] = np.nan
         self._count("Rows without a position, kept in place", missing.sum())
         times_s = None if time is None or stamps is None else self._seconds(stamps[rows], time, time_unit)
@@ -145,8 +148,9 @@ class _Reader:
         return found
 
     def _is_time(self, i: int) -> bool:
-        named = _TIME.fullmatch(self._stems[i]) and self._units[i] not in MILLIMETRES_PER
-        return bool(named or self._table.is_clock(i) or (self._units[i] in SECONDS_PER and self._rises(i)))
+        if _TIME.fullmatch(self._stems[i]) and self._units[i] not in MILLIMETRES_PER:
+            return self._table.is_filled(i)
+        return i in self._numeric and (self._table.is_clock(i) or (self._units[i] in SECONDS_PER and self._rises(i)))
 
     def _rises(self, i: int) -> bool:
         numbers = self._table.numbers(i)
@@ -156,11 +160,11 @@ class _Reader:
     def _is_counter(self, i: int) -> bool:
         if len(self._numeric) == 1 or self._units[i] or not _COUNTER.fullmatch(self._stems[i]):
             return False
-        if self._table.labels[i]:
-            return True
+        if self._table.labels[i] or i > 0 or not self._table.is_text:
+            return bool(self._table.labels[i])
         numbers = self._table.numbers(i)
         numbers = numbers[np.isfinite(numbers)]
-        is_index = i == 0 and (any(self._table.labels) or (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()))
+        is_index = any(self._table.labels) or (numbers[:1].tolist() in ([0], [1]) and (np.diff(numbers) == 1).all())
         if is_index:
             self._notes.append("The first column is taken to count the rows.")
         return bool(is_index)
@@ -175,8 +179,9 @@ class _Reader:
     def _choose_positions(self, spare: list[int], may_hide_time: bool) -> list[int]:
         if not spare:
             raise FileError(f"no column holds positions; set {_COLUMNS} to one of {self._choices(self._numeric)}.")
-        named = [i for i in spare if _POSITION.fullmatch(self._stems[i])]
-        named = named or [i for i in spare if _COORDINATE.fullmatch(self._stems[i])]
+        named = [i for i in self._named if i in spare]
+        if all(self._stems[i].endswith(("x", "y", "z")) for i in named):
+            named.sort(key=self._stems.__getitem__)
         unlabelled = not any(self._table.labels[i] for i in spare)
         if unlabelled and may_hide_time and len(spare) > 1 and (rising := [i for i in spare if self._rises(i)]):
             raise FileError(
@@ -197,37 +202,38 @@ class _Reader:
         note = "Positions without a unit are taken to be in millimetres."
         if unit is None and note not in self._notes:
             self._notes.append(note)
-        return self._table.numbers(i) * MILLIMETRES_PER[unit or "mm"]
+        with np.errstate(over="raise"):
+            return self._table.numbers(i) * MILLIMETRES_PER[unit or "mm"]
 
     def _stamps(self, i: int) -> np.ndarray:
         if self._table.is_clock(i):
             return np.array([clock_seconds(cell) for cell in self._table.cells[:, i]])
-        return self._table.numbers(i)
+        try:
+            return self._table.numbers(i)
+        except FileError as error:
+            raise FileError(f"{error} To do without times, set {_TIME_COLUMN} to none.") from error
 
     def _rows(self, values_mm: np.ndarray, sequence: np.ndarray | None) -> tuple[np.ndarray, int]:
         """Return which rows are measurements, present or missing, and how many rows of padding followed them.
 
         `sequence` is the counter or the time. Only it can show that a row of zeros, or an empty one, is no measurement.
         """
-        cells = self._table.cells
-        empty = (cells == "").all(axis=1) if cells.dtype.kind == "T" else np.zeros(len(cells), bool)
-        if len(cells) > 4 and empty[1::2].all() != empty[::2].all():
-            spacing = empty & (np.arange(len(cells)) % 2 == empty[1::2].all())  # doubled line ends
-        elif sequence is None:
-            spacing = np.zeros(len(cells), bool)
-        else:
-            known = np.flatnonzero(np.isfinite(sequence))
-            steps = np.concatenate([[0], np.diff(sequence[known]), [0]])
-            spacing = empty & ~(steps[np.searchsorted(known, np.arange(len(cells)))] > 1.5 * typical_step(sequence))
-        self._count("Empty rows skipped", spacing.sum())
-        rows = np.flatnonzero(~spacing)
+        n_rows = len(values_mm)
+        empty = (self._table.cells == "").all(axis=1) if self._table.is_text else np.zeros(n_rows, bool)
         if sequence is None:
-            return rows, 0
-        zeros = (values_mm == 0).all(axis=1) & (sequence == 0) & (np.fmax.accumulate(sequence) > 0)
-        values_mm[zeros] = np.nan
-        n_padding = int(np.argmin(zeros[rows][::-1]))
-        self._count("All-zero rows dropped from the end", n_padding)
-        return rows[: len(rows) - n_padding], n_padding
+            padding = empty
+            spacing = np.isin(np.arange(n_rows), self._table.blank_rows) & (len(self._numeric) > 1)
+        else:
+            padding = empty | ((values_mm == 0).all(axis=1) & (sequence == 0) & (np.fmax.accumulate(sequence) > 0))
+            known = np.flatnonzero(np.isfinite(sequence))
+            steps = np.concatenate([[0], np.diff(sequence[known]), [0]])[np.searchsorted(known, np.arange(n_rows))]
+            spacing = empty & ~(steps > 1.5 * typical_step(sequence))
+        values_mm[padding] = np.nan
+        n_padding = int(np.argmin(padding[::-1]))
+        spacing = spacing[: n_rows - n_padding]
+        self._count("Empty rows skipped", spacing.sum())
+        self._count("Empty or all-zero rows dropped from the end", n_padding)
+        return np.flatnonzero(~spacing), n_padding
 
     def _seconds(self, stamps: np.ndarray, i: int, given_unit: str | None) -> np.ndarray:
         stated = "s" if self._table.is_clock(i) else self._units[i] if self._units[i] in SECONDS_PER else None

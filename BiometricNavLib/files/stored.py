@@ -30,7 +30,7 @@ Location = tuple[BufferedIOBase, int]
 """An open file and an offset in it."""
 
 _DAMAGE = (
-    OSError, EOFError, ValueError, TypeError, LookupError, OverflowError, RuntimeError, SyntaxError, TokenError,
+    OSError, EOFError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, SyntaxError, TokenError,
     BadZipFile, struct.error, zlib.error,
 )  # fmt: skip
 
