@@ -1,0 +1,109 @@
+import json
+import os
+import sqlite3
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from BiometricNavLib.errors import RecordError
+from BiometricNavLib.procedure.record import open_record, recover
+from BiometricNavLib.procedure.writer import RecordWriter
+from Testing.procedure.samples import an_echo, echo_samples, start_child, wait_until
+
+_LIVE_ENGINE = """
+    writer = (RecordWriter.resume if os.path.exists(sys.argv[1]) else RecordWriter.create)(sys.argv[1])
+    number = writer.status.committed_id["echoes"]
+    while True:
+        number = writer.add_echo(an_echo(number + 1, time.perf_counter(), 4096), a_position(number + 1))
+        print(number, writer.status.committed_id["echoes"], flush=True)
+        time.sleep(0.001)
+"""
+
+
+def test_killed_at_any_moment_the_record_lacks_at_most_a_quarter_second(tmp_path):
+    """The child's own pace is the clock: it adds under 1,000 echoes a second, and a busy machine slows it too."""
+    lacking = []
+    for echoes in np.random.default_rng(3).integers(300, 700, 5):
+        with start_child(_LIVE_ENGINE, tmp_path / "a") as child:
+            lines = [child.stdout.readline() for _ in range(echoes)]
+            child.kill()
+            lines += [line for line in child.stdout if line.endswith("\n")]
+        added, committed = map(int, lines[-1].split())
+        with open_record(tmp_path / "a") as record:
+            stored = len(record.echoes)
+            assert stored >= committed
+            assert record.state == "interrupted"
+            np.testing.assert_array_equal(record.echoes, echo_samples(np.arange(1, stored + 1), 4096))
+            np.testing.assert_array_equal(record.positions.position_mm[:, 0], np.arange(1, stored + 1) / 7)
+        lacking.append(added - stored)
+    assert sorted(lacking)[-2] <= 250  # a disk that others are using may stall once
+    recover(tmp_path / "a")
+    with closing(sqlite3.connect(tmp_path / "a")) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def assert_every_echo_is_stored_or_in_a_gap(record, added):
+    ids = record.echoes.times().id
+    missing = [number for gap in record.gaps for number in range(gap.first_id, gap.last_id + 1)]
+    assert missing
+    assert sorted([*ids, *missing]) == list(range(1, added + 1))
+    assert record.summary()["dropped"] == {"echoes": len(missing)}
+    np.testing.assert_array_equal(record.echoes, echo_samples(ids, record.echoes.shape[1]))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on file size")
+def test_a_full_disk_raises_an_alarm_and_writing_resumes_with_a_gap(tmp_path):
+    code = """
+        import json, resource
+        with RecordWriter.create(sys.argv[1], queue_bytes=1 << 20) as writer:
+            _, unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, unlimited))
+            number = 0
+            while writer.status.dropped["echoes"] < 100 or "cannot" not in writer.alarm:
+                number = writer.add_echo(an_echo(number + 1, time.perf_counter(), 4096))
+                time.sleep(0.001)
+            writer.add_version("table", "liver", b"t" * (3 << 20), time.perf_counter())
+            writer.add_event("alarm", {"text": writer.alarm}, time.perf_counter())
+            resource.setrlimit(resource.RLIMIT_FSIZE, (unlimited, unlimited))
+            wait_until(lambda: writer.status.committed_id["echoes"] == number)
+            number = writer.add_echo(an_echo(number + 1, time.perf_counter(), 4096))
+            wait_until(lambda: not writer.alarm)
+        print(json.dumps([number, writer.status.stored["echoes"]]))
+    """
+    with start_child(code, tmp_path / "a") as child:
+        added, stored = json.loads(child.stdout.read())
+    with open_record(tmp_path / "a") as record:
+        assert_every_echo_is_stored_or_in_a_gap(record, added)
+        assert (len(record.echoes), record.echoes.item(-1).id, record.state) == (stored, added, "complete")
+        assert "cannot be written" in record.events("alarm")[0].details["text"]
+        assert len(record.payload(1)) == 3 << 20
+
+
+def test_events_still_go_in_when_streams_no_longer_fit_and_closing_says_what_was_lost(tmp_path):
+    writer = RecordWriter.create(tmp_path / "a")
+    writer._connection.execute("PRAGMA max_page_count = 1")  # no more pages than it has
+    writer.add_echo(an_echo(1, samples=40_000))
+    wait_until(lambda: "disk is full" in writer.alarm)
+    writer.add_event("alarm", {}, time.perf_counter())
+    with pytest.raises(RecordError, match=r"last 1 items .* disk is full"):
+        writer.close()
+    with open_record(tmp_path / "a") as record:
+        assert (len(record.events()), len(record.echoes)) == (1, 0)
+        assert record.state != "complete"
+
+
+def test_a_burst_beyond_the_queue_leaves_exact_gaps_and_ids_are_never_reused(tmp_path):
+    with RecordWriter.create(tmp_path / "a", queue_bytes=20_000) as writer:
+        for number in range(1, 20_001):
+            writer.add_echo(an_echo(number, number / 1000 - writer.offset_s))
+        assert "overflowed" in writer.alarm
+    with open_record(tmp_path / "a") as record:
+        assert_every_echo_is_stored_or_in_a_gap(record, 20_000)
+        gap = record.gaps[0]
+        assert (gap.start_s, gap.end_s) == pytest.approx((gap.first_id / 1000, gap.last_id / 1000))
+        assert len(record.echoes.between(gap.first_id, gap.last_id)) == 0
+    with RecordWriter.resume(tmp_path / "a") as resumed:
+        assert resumed.status.dropped == writer.status.dropped
+        assert resumed.add_echo(an_echo(1)) == 20_001
