@@ -183,3 +183,15 @@ def is_being_written(path: Path) -> bool:
     except sqlite3.OperationalError as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
     return False
+
+
+def refuse_to_replace_record(destination: PathLike) -> None:
+    """Exports replace older files, but never a record or its log."""
+    path = real_path(destination)
+    for candidate in {path, path.with_name(path.name.removesuffix("-wal").removesuffix("-shm"))}:
+        with record_errors("write", destination), suppress(NotARecordError):
+            if candidate.is_file():
+                connect_to_record(candidate, "mode=ro").close()
+                raise RecordError(
+                    f"{candidate} is a procedure record, which is never overwritten: choose another name."
+                )
