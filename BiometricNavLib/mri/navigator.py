@@ -18,7 +18,7 @@ from BiometricNavLib.mri.navigator_edge import SHAPE_TERMS, Match, MovingEdge, p
 from BiometricNavLib.mri.navigator_fit import fit_edge
 
 FORMAT_VERSION = 1
-MIN_READOUTS = 16
+MIN_READOUTS = 48
 MIN_SAMPLES, MAX_SAMPLES = 32, 2048
 MAX_COILS = 128
 _MIN_REGION_PX = 8

@@ -17,7 +17,7 @@ REACH_PX = 20
 SHAPE_TERMS = 4
 _STEP_PX = 0.5
 _RIVAL_PX = 8
-_MIN_LEAD = 6.0
+_MIN_LEAD = 8.0
 """The log-likelihood by which the best shift must beat every shift more than _RIVAL_PX from it."""
 _MIN_LEAD_CONTRAST = 0.05
 """A further lead, as a share of the contrast: a lone edge can look like another one, however low the noise."""

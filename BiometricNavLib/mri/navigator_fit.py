@@ -47,8 +47,9 @@ def fit_edge(readouts: np.ndarray, allowed: np.ndarray, confine: bool) -> tuple[
         window = _window(region, allowed if confine else np.ones_like(allowed))
         by_coil = (change * window).transpose(1, 0, 2).reshape(readouts.shape[1], -1)
         coil_weights = np.linalg.eigh(by_coil @ by_coil.conj().T)[1][:, -1].conj()
-        fit = _EdgeFitter(coil_weights @ readouts, passband, window).fit()
-        if _shows_motion(fit) and _explains(fit, to_profile(coil_weights @ readouts * passband)):
+        fitter = _EdgeFitter(coil_weights @ readouts, passband, window)
+        fit = fitter.fit()
+        if _shows_motion(fit, fitter) and _explains(fit, to_profile(fitter.readouts * passband)):
             return coil_weights, fit.edge
     raise TrainingError(
         "The navigator readouts show no edge that moves clearly above the noise: "
@@ -56,11 +57,16 @@ def fit_edge(readouts: np.ndarray, allowed: np.ndarray, confine: bool) -> tuple[
     )
 
 
-def _shows_motion(fit: _Fit) -> bool:
-    distinct = fit.match.distinct
-    if distinct.mean() < 0.5 or not fit.scale_error < _MAX_SCALE_ERROR:
+def _shows_motion(fit: _Fit, fitter: "_EdgeFitter") -> bool:
+    if fit.match.distinct.mean() < 0.5 or not fit.scale_error < _MAX_SCALE_ERROR:
         return False
-    return bool(fit.match.shift_px[distinct].std() > 3 * np.median(fit.match.error_px[distinct]))
+    # A model can learn the noise of its own readouts, so one made from half of them is judged on the others.
+    taught = np.arange(len(fitter.readouts)) % 2 == 0
+    if not (fit.match.distinct & taught).any():
+        return False
+    match = fitter.improve(fit.match.shift_px, fit.match.distinct & taught, steps=1).match
+    seen = match.distinct & ~taught
+    return bool(seen.mean() > 0.2 and match.shift_px[seen].std() > 3 * np.median(match.error_px[seen]))
 
 
 def _explains(fit: _Fit, profiles: np.ndarray) -> bool:
@@ -144,12 +150,16 @@ class _EdgeFitter:
         self.freedom = float(power(window).sum() * power(passband).mean())
 
     def fit(self) -> _Fit:
-        fits = [self._improve(shifts, np.ones(len(shifts), bool), steps=4) for shifts in self._guesses()]
+        fits = [self.improve(shifts, np.ones(len(shifts), bool), steps=4) for shifts in self._guesses()]
         best = min(fits, key=lambda fit: fit.match.misfit.mean())
         for last in (False, False, True):
-            if best.match.distinct.mean() < 0.25:
+            shifts = best.match.shift_px
+            # A lone wrong shift would get a bin of its own, and so confirm itself.
+            neighbours = (np.abs(shifts[:, None] - shifts[best.match.distinct]) < _MARGIN_PX).sum(axis=1)
+            use = best.match.distinct & (neighbours >= 4)
+            if use.mean() < 0.25:
                 break
-            best = self._improve(best.match.shift_px, best.match.distinct, steps=6, unbend=last)
+            best = self.improve(shifts, use, steps=6, unbend=last)
         return best
 
     def _guesses(self) -> Iterator[np.ndarray]:
@@ -167,7 +177,7 @@ class _EdgeFitter:
 
     def _bins(self, shifts: np.ndarray, use: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return weights (bins, shots) that add like readouts in phase, with equal noise, and each bin's shift."""
-        steps = np.linspace(shifts[use].min(), shifts[use].max(), _BINS + 1)[1:-1]
+        steps = np.linspace(shifts[use].min(), shifts[use].max(), min(_BINS, len(shifts) // 4) + 1)[1:-1]
         bins = np.digitize(shifts, steps)
         members = (bins == np.unique(bins[use])[:, None]) & use
         sums = self.edges[members.argmax(axis=1)]
@@ -177,7 +187,7 @@ class _EdgeFitter:
             sums = weights @ self.edges
         return weights, power(weights) @ shifts
 
-    def _improve(self, shifts: np.ndarray, use: np.ndarray, steps: int, unbend: bool = False) -> _Fit:
+    def improve(self, shifts: np.ndarray, use: np.ndarray, steps: int, unbend: bool = False) -> _Fit:
         weights, centres = self._bins(shifts, use)
         spectra = weights @ self.spectra
         parts, scale_error = refine(spectra, centres - centres.mean(), steps, self.freedom)

@@ -139,6 +139,12 @@ def test_stillness_and_noise_are_refused(noise):
         Navigator.fit(abdomen(np.zeros(300), noise=noise), **FOV)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_noise_of_a_few_readouts_is_not_learnt_as_motion(seed):
+    with pytest.raises(TrainingError, match="no edge that moves"):
+        Navigator.fit(abdomen(np.zeros(50), seed=seed), **FOV)
+
+
 def test_identical_readouts_are_refused():
     with pytest.raises(TrainingError, match="no edge that moves"):
         Navigator.fit(acquire([(BLOCK, np.zeros(50))]), **FOV)
@@ -168,7 +174,7 @@ def test_a_region_chooses_between_two_motions():
         ({"readouts": np.ones((20, 64))}, "complex"),
         ({"readouts": np.ones(64, complex)}, "shots, samples"),
         ({"readouts": np.ones((20, 4096), complex)}, "32 to 2048 samples"),
-        ({"readouts": np.ones((0, 64), complex)}, "needs 16"),
+        ({"readouts": np.ones((0, 64), complex)}, "needs 48"),
         ({"field_of_view_mm": 0}, "field_of_view_mm"),
         ({"region_mm": (200, 300)}, "region_mm"),
         ({"region_mm": 5}, "two ends"),
