@@ -1,0 +1,212 @@
+"""Fit one component's cross-filter: choose poles, solve for the weights, and check them on held-out stretches."""
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from BiometricNavLib.tracking.prediction_filter import ComponentFilter, gated, pole_state, real_columns
+
+_MAX_ROWS = 10_000
+_PLAIN_ORDER = 2
+_LOWEST = float(np.arctanh(-0.6))
+"""More negative poles gain only on noiseless data, and ring after a reset."""
+_FOLDS = 5
+_RIDGES = 10.0 ** np.arange(-8, 0.1, 0.5)
+_GATED_RIDGE = 10.0
+"""Gated terms are held back this much more than plain ones."""
+_GATE_RADIANS = (0.25, 1.0, 4.0)
+"""The gates' time constants, in radians of the breathing cycle: from velocity to depth of breath."""
+_MIN_GAIN = 0.95
+"""A filter must bring the held-out squared error below this share of the unpredicted one."""
+_SHARES = np.linspace(0, 1, 11)
+_MAX_GATED_SHARE = 0.85
+"""Some of the plain filter always stays: it holds up better when the breathing changes."""
+_LIMIT = 3.0
+"""The largest correction, as a multiple of the largest that the calibration called for."""
+
+
+class Fitted(NamedTuple):
+    component: ComponentFilter
+    squared_error_mm2: float
+
+
+def usable_rows(measured_mm: np.ndarray, received_mm: np.ndarray) -> np.ndarray:
+    """Indices to fit on: not the first tenth (as in the thesis), nor a gap, nor as long again after the gap."""
+    known = np.isfinite(measured_mm)
+    usable = known & np.isfinite(received_mm)
+    for start, stop in np.flatnonzero(np.diff(~known, prepend=False, append=False)).reshape(-1, 2):
+        if start:
+            usable[stop : stop + min(stop - start, known.sum() // 20 if stop - start > 10 else 10)] = False
+    rows = np.flatnonzero(usable)
+    return rows[len(rows) // 10 :]
+
+
+class Calibration:
+    """One component of a calibration. The target is the correction, received less measured."""
+
+    def __init__(self, measured_mm: np.ndarray, received_mm: np.ndarray, rows: np.ndarray) -> None:
+        known = np.flatnonzero(np.isfinite(measured_mm))
+        self.position_mm = np.interp(np.arange(len(measured_mm)), known, measured_mm[known])
+        changes = np.diff(self.position_mm, prepend=self.position_mm[0])
+        self.state = lru_cache(64)(lambda pole: pole_state(pole, changes))
+        self.rows = rows[:: len(rows) // _MAX_ROWS + 1]
+        self.measured_mm, self.received_mm = measured_mm[self.rows], received_mm[self.rows]
+        self.centre_mm = float(self.measured_mm.mean())
+        self.target_mm = self.received_mm - self.measured_mm
+        self.span = len(rows)
+
+    def fit(self, thesis: bool, order: int | None) -> Fitted:
+        unpredicted = Fitted(ComponentFilter(), float(np.mean(self.target_mm**2)))
+        # Unless the two traces show one motion, what is learnt from them holds for nothing else.
+        if np.mean((self.measured_mm - self.centre_mm) * self.received_mm) <= 1e-9 or not self.target_mm.any():
+            return unpredicted
+        component, errors_mm = self._plain(self._search(order or (2 if thesis else _PLAIN_ORDER), thesis), thesis)
+        gated_share = 0.0
+        if not thesis and order is None:
+            component, gated_errors_mm = self._with_gated(component)
+            blends_mm = errors_mm + np.outer(_SHARES[_SHARES < _MAX_GATED_SHARE], gated_errors_mm - errors_mm)
+            best = (blends_mm**2).sum(axis=1).argmin()
+            gated_share, errors_mm = _SHARES[best], blends_mm[best]
+        squared_error_mm2 = float(np.mean(errors_mm**2))
+        if squared_error_mm2 >= min(_MIN_GAIN * unpredicted.squared_error_mm2, 0.7 * self.received_mm.var()):
+            return unpredicted
+        return Fitted(self._with_fade(component, gated_share), squared_error_mm2)
+
+    def _columns(self, poles: np.ndarray) -> np.ndarray:
+        return real_columns(poles, np.column_stack([self.state(pole)[self.rows] for pole in poles]))
+
+    def _design(self, poles: np.ndarray, thesis: bool) -> np.ndarray:
+        """The thesis weighs low-passed positions, z - p s, with nothing to hold the weights' sum at one."""
+        columns = self._columns(poles)
+        return (self.measured_mm - self.centre_mm)[:, None] - poles.real * columns if thesis else columns
+
+    def _wanted_mm(self, thesis: bool) -> np.ndarray:
+        return self.received_mm - self.centre_mm if thesis else self.target_mm
+
+    def _breathing_rate(self) -> float:
+        """Radians a sample. Weighting by frequency keeps drift from passing for breathing."""
+        size = fft.next_fast_len(4 * len(self.position_mm))
+        spectrum = np.abs(fft.rfft(self.position_mm - self.position_mm.mean(), size)) ** 2
+        rates = 2 * np.pi * fft.rfftfreq(size)
+        return float(np.clip(rates[(spectrum * rates).argmax()], 8 / self.span, 1))
+
+    def _search(self, order: int, thesis: bool) -> np.ndarray:
+        """Minimise the squared error over the poles alone, solving for the weights at each try (after 7.12)."""
+        from scipy.optimize import least_squares  # slow to import
+
+        wanted_mm, longest = self._wanted_mm(thesis), np.log(2 * self.span) / 2
+
+        def residual_mm(poles: np.ndarray) -> np.ndarray:
+            design = self._design(poles, thesis)
+            return wanted_mm - design @ np.linalg.lstsq(design.T @ design, design.T @ wanted_mm, rcond=1e-13)[0]
+
+        def cost(poles: tuple[complex, ...]) -> float:
+            return float(np.sum(residual_mm(np.array(poles)) ** 2))
+
+        # A pole's radius is tanh of its parameter, which keeps it stable and spaces time constants by ratio.
+        reals = np.tanh(np.r_[0.9 * _LOWEST, np.linspace(-0.2, longest - 0.5, 8)]).tolist()
+        turning = [] if thesis else np.exp(np.geomspace(self._breathing_rate(), 2, 6) * (1j - 0.5)).tolist()
+        start: tuple[complex, ...] = ()
+        for left in range(order, 0, -2):
+            more = list(combinations(reals, min(left, 2))) + [(pole,) for pole in turning if left > 1]
+            start = min((start + poles for poles in more if not set(poles) & set(start)), key=cost)
+        first = np.array(start, complex)
+        paired = first.imag != 0
+
+        def to_poles(parameters: np.ndarray) -> np.ndarray:
+            poles = np.tanh(parameters[: len(first)]).astype(complex)
+            poles[paired] *= np.exp(1j * np.exp(parameters[len(first) :]))
+            return poles
+
+        guess = np.r_[np.arctanh(np.where(paired, np.abs(first), first.real)), np.log(np.angle(first[paired]))]
+        lowest, highest = np.repeat([[_LOWEST, -20], [longest, 0.75]], [len(first), paired.sum()], axis=1)
+        scale_mm = np.sqrt(cost(start)) + 1e-12
+        found = least_squares(
+            lambda x: residual_mm(to_poles(x)) / scale_mm,
+            guess,
+            bounds=(lowest, highest),
+            ftol=1e-4,
+            max_nfev=60 // order,
+        )
+        return to_poles(found.x)
+
+    def _plain(self, poles: np.ndarray, thesis: bool) -> tuple[ComponentFilter, np.ndarray]:
+        """Weigh the poles' states; also return the held-out errors."""
+        design, wanted_mm = self._design(poles, thesis), self._wanted_mm(thesis)
+        ridges = np.array([1e-13]) if thesis else _RIDGES
+        weights, errors_mm = _ridge(design, _rms(design), wanted_mm, ridges)
+        # A difference between the two zeros counts only where it is a large part of the error.
+        offset_mm = float(self.target_mm.mean())
+        shifted = _ridge(design, _rms(design), wanted_mm - offset_mm, ridges)
+        if _rms(shifted[1]) < 0.9 * _rms(errors_mm):
+            weights, errors_mm = shifted
+        else:
+            offset_mm = 0.0
+        limit_mm = _LIMIT * float(np.abs(self.target_mm - offset_mm).max())
+        none = np.zeros((1, len(weights)))
+        component = ComponentFilter(poles, weights, none[:0], none, limit_mm=limit_mm, offset_mm=offset_mm)
+        if thesis:
+            leak = float(weights.sum() - 1)
+            component = replace(component, weights=-poles.real * weights, leak=leak, centre_mm=self.centre_mm)
+        return component, errors_mm
+
+    def _with_gated(self, plain: ComponentFilter) -> tuple[ComponentFilter, np.ndarray]:
+        """Add poles for every time scale up to a breath, and the gated sum; also return that sum's held-out errors."""
+        rate = self._breathing_rate()
+        gate_times = np.array(_GATE_RADIANS) / rate
+        times = np.r_[gate_times, gate_times / 2, gate_times[-1] * 2, gate_times[0] / 4]
+        poles = np.r_[np.exp(-1 / times), 0, plain.poles]
+        columns = self._columns(poles)
+        gates = (np.eye(columns.shape[1]) / _rms(columns))[: len(gate_times)]
+        design = gated(columns, gates)
+        scale = _rms(design)
+        scale[columns.shape[1] :] *= np.sqrt(_GATED_RIDGE)
+        weights, errors_mm = _ridge(design, scale, self.target_mm - plain.offset_mm, _RIDGES)
+        # The added poles are real and come first, so the plain filter's columns are still the last.
+        padded = np.pad(plain.weights, (len(poles) - len(plain.poles), 0))
+        gated_weights = weights.reshape(-1, columns.shape[1])
+        return replace(plain, poles=poles, weights=padded, gates=gates, gated_weights=gated_weights), errors_mm
+
+    def _with_fade(self, component: ComponentFilter, gated_share: float) -> ComponentFilter:
+        """Replay resets all through the calibration, and find the shares nearest the settled filter at each age."""
+        poles = component.poles
+        pairs = np.array([(a * (1 - b), a * b) for b in _SHARES[gated_share >= _SHARES] for a in _SHARES])
+        oldest = max(2, min(self.span // 2, int(5 / (1 - np.abs(poles).max()))))
+        fade = [(0.0, 0.0, 0.0)]
+        settled = np.column_stack([self.state(pole)[self.rows] for pole in poles])
+        settled_mm = pairs[-1] @ component.sums_mm(self.measured_mm, settled)
+        for first, stop in pairwise(np.unique(np.geomspace(1, oldest + 1, 40).round().astype(int))):
+            chosen = np.flatnonzero(self.rows >= stop)[:: len(self.rows) // 500 + 1]
+            ages = np.resize(np.arange(first, stop), len(chosen))
+            forgotten = np.column_stack([pole**ages * self.state(pole)[self.rows[chosen] - ages] for pole in poles])
+            sums_mm = component.sums_mm(self.measured_mm[chosen], settled[chosen] - forgotten)
+            squared_mm2 = (pairs @ sums_mm - settled_mm[chosen]) ** 2
+            # The fourth power, because the worst overshoot matters more than the average.
+            fade.append(((first + stop - 1) / 2, *pairs[(squared_mm2**2).sum(axis=1).argmin()]))
+        return replace(component, fade=np.array([*fade, (2 * oldest, *pairs[-1])]).T)
+
+
+def _rms(columns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(columns**2, axis=0)) + 1e-12
+
+
+def _ridge(
+    design: np.ndarray, scale: np.ndarray, wanted: np.ndarray, ridges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights and held-out errors for the best ridge on design / scale. Folds are stretches of time."""
+    folds = list(zip(np.array_split(design / scale, _FOLDS), np.array_split(wanted, _FOLDS), strict=True))
+    grams, moments = np.array([x.T @ x for x, _ in folds]), np.array([x.T @ y for x, y in folds])
+
+    def solve(gram: np.ndarray, moment: np.ndarray) -> np.ndarray:
+        values, vectors = np.linalg.eigh(gram)
+        return vectors @ ((moment @ vectors)[:, None] / (np.maximum(values, 0)[:, None] + ridges * len(wanted)))
+
+    gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    errors = np.vstack([x @ solve(gram - grams[i], moment - moments[i]) for i, (x, _) in enumerate(folds)])
+    errors -= wanted[:, None]
+    best = _rms(errors).argmin()
+    return solve(gram, moment)[:, best] / scale, errors[:, best]
