@@ -1,0 +1,141 @@
+"""A site's devices, names, axes, rates and roles, from one TOML file. Docs/devices.md describes every key."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from BiometricNavLib.devices.address import Address, DeviceName, ServerAddress
+from BiometricNavLib.devices.digitizer_settings import DigitizerSettings, ReplaySettings
+from BiometricNavLib.devices.strict import SettingError, build, plain, within
+from BiometricNavLib.errors import FileError, InputError
+from BiometricNavLib.geometry import direction_ras
+from BiometricNavLib.resources import resource_path
+
+FORMAT_VERSION = 1
+MAX_PROFILE_BYTES = 65_536
+_IMAGE_RATE_HZ = 5.0  # mrigtlbridge reads 10 messages a second, commands included.
+
+Direction = str | tuple[float, ...]
+Rate = Annotated[float, within(0.01, 20_000)]
+Distance = Annotated[float, within(0.001, 100)]
+
+
+def _direction(direction: Direction) -> Direction:
+    direction_ras(direction)
+    return direction
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScannerSettings:
+    follows: Literal["excitation", "image", "record"]
+    address: Address | None = None
+    """The OpenIGTLink peer. None only for a scanner that just records, through `mrd`."""
+    mrd: ServerAddress | None = None
+    mrd_tick_s: Annotated[float, within(1e-9, 1)] | None = None
+    max_rate_hz: Rate | None = None
+    """Of planes sent; None for no limit."""
+    horizon_s: Annotated[float, within(0, 2)] | None = None
+    """How far ahead to predict; None for the delay measured in calibration."""
+    plane_name: DeviceName = "PLANE_0"
+    readout_name: DeviceName = "READOUT"
+    """IMAGEs of this name are readouts, and all others are images."""
+    command_name: DeviceName = "CMD"
+    start_imaging: str = "START_SEQUENCE"
+    """Each command is empty where the operator does it at the console."""
+    start_navigator: str = "START_NAVIGATOR"
+    stop: str = "STOP_SEQUENCE"
+    send_metadata: bool = False
+    """Needs header version 2, on which older peers lose their framing."""
+    directions: tuple[Annotated[Direction, _direction], ...] | None = None
+    """For each component, where a rising position moves the organ; ready for `MotionAxes.along`."""
+    navigator_region_mm: tuple[Annotated[float, within(-1000, 1000)], ...] | None = None
+    """(from, to) along the navigator."""
+    simulated: bool = False
+    """Only a simulated scanner may be steered without `directions`."""
+
+    def __post_init__(self) -> None:
+        if self.address is None and (self.follows != "record" or self.mrd is None):
+            raise SettingError("address", "is required, unless the scanner only records and mrd is given.")
+        if self.mrd and self.mrd_tick_s is None:
+            raise SettingError("mrd_tick_s", "is required with mrd, whose time stamps have no fixed unit.")
+        if self.directions is not None and not 1 <= len(self.directions) <= 6:
+            raise SettingError("directions", "must hold one to six directions.")
+        if (region := self.navigator_region_mm) is not None and (len(region) != 2 or region[0] >= region[1]):
+            raise SettingError("navigator_region_mm", "must be two numbers, the lower first.")
+        if self.simulated and self.address and not self.address.is_loopback:
+            raise SettingError("simulated", f"is for a scanner on loopback, not at {self.address.host!r}.")
+        if self.follows == "image" and self.max_rate_hz is None:
+            object.__setattr__(self, "max_rate_hz", _IMAGE_RATE_HZ)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateSettings:
+    address: Address | None = None
+    gate_name: DeviceName = "GATE"
+    target_name: DeviceName = "TARGET"
+    tolerance_mm: Distance = 2.0
+    max_off_path_mm: Distance = 1.0
+    shutoff_delay_s: Annotated[float, within(0, 2)] = 0.05
+    rate_hz: Rate = 100.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """Made by `load` or `from_dict`, which check every value."""
+
+    version: Literal[1]
+    name: str = "unnamed"
+    stale_after_s: Annotated[float, within(0.001, 10)] = 0.1
+    drift_alarm_mm: Distance = 0.7
+    digitizer: DigitizerSettings
+    pulser: dict[str, str | float] = field(default_factory=dict)
+    scanner: ScannerSettings | None = None
+    gate: GateSettings = field(default_factory=GateSettings)
+
+    @staticmethod
+    def load(path_or_name: str | os.PathLike[str]) -> "Profile":
+        """Read a TOML file, or the bundled profile of that name.
+
+        A recording's relative path starts at the file's folder, or at the current one for a bundled profile.
+        """
+        bundled = path_or_name in bundled_profiles()
+        path = resource_path("Profiles", f"{path_or_name}.toml") if bundled else Path(path_or_name)
+        profile = Profile.from_dict({"name": path.stem} | _read_toml(path), source=str(path))
+        if isinstance(profile.digitizer, ReplaySettings):
+            recording = (Path() if bundled else path.parent) / profile.digitizer.path
+            return replace(profile, digitizer=replace(profile.digitizer, path=str(recording.absolute())))
+        return profile
+
+    @staticmethod
+    def from_dict(table: Mapping[str, Any], source: str = "The profile") -> "Profile":
+        """The reverse of `to_dict`. Raises InputError with `source`, the key and the cause."""
+        try:
+            if isinstance(table, Mapping) and table.get("version") != FORMAT_VERSION:  # before its keys are judged
+                raise SettingError("version", f"must be {FORMAT_VERSION}, the only one that this BiometricNav reads.")
+            return build(Profile, table)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON, with every default written out. Keys whose value is None are left out."""
+        return plain(self)
+
+
+def bundled_profiles() -> list[str]:
+    return sorted(path.stem for path in resource_path("Profiles").glob("*.toml"))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not os.path.isfile(path):  # noqa: PTH113  # Path.is_file raises on a name that is too long.
+        raise FileError(f"The profile {path} is neither a file nor one of {', '.join(bundled_profiles())}.")
+    try:
+        if path.stat().st_size > MAX_PROFILE_BYTES:
+            raise FileError(f"The profile {path} is over the limit of {MAX_PROFILE_BYTES:,} bytes.")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise FileError(f"Cannot read the profile {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"The profile {path} is not valid TOML: {error}.") from error
