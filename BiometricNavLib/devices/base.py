@@ -10,6 +10,10 @@ from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.signals import Acquisition, Echo
 
 
+ECHOES_PER_TURN = 16
+"""The most that one poll hands over, so that a backlog cannot starve the sockets."""
+
+
 class EchoSink(Protocol):
     """Called on the loop's thread, from inside `loop.poll` or `Digitizer.service`, in the order things happened."""
 

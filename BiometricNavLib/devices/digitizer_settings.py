@@ -1,10 +1,12 @@
 """The profile's digitizer section: one dataclass for each kind. Docs/devices.md describes every key."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from BiometricNavLib.devices.address import Address, DeviceName
 from BiometricNavLib.devices.strict import SettingError, build, convert, under_key, within
+from BiometricNavLib.errors import InputError
 
 Trigger = Literal["scanner", "free"]
 SampleRate = Annotated[float, within(1e5, 1e11)]
@@ -12,7 +14,15 @@ SampleCount = Annotated[int, within(16, 2**20)]
 Delay = Annotated[float, within(0, 0.01)]
 Index = Annotated[int, within(0, 10**8)]
 PicoChannel = Literal["A", "B", "C", "D", "E", "F", "G", "H"]
-PicoTriggerSource = Literal[PicoChannel, "AUX", "EXT"]
+PicoTriggerSource = Literal[PicoChannel, "AUX"]
+PICO_RANGES_V = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20)
+
+
+def _ni_terminal(name: str) -> str:
+    # An immediate or software trigger has no fixed time from the pulse.
+    if not re.fullmatch(r"VAL_(?!IMMEDIATE|SW_)[A-Z0-9_]+", name):
+        raise InputError(f"must name a trigger input, such as VAL_EXTERNAL or VAL_PFI_0, not {name!r}.")
+    return name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +55,12 @@ class HardwareSettings(DigitizerSettings):
     impedance_ohm: Literal[50, 1_000_000] = 1_000_000
     trigger_level_v: Annotated[float, within(-20, 20)] = 1.0
     trigger_slope: Literal["rising", "falling"] = "rising"
+    trigger_source: str
+    free_trigger_source: str | None = None
+    """Where the trigger arrives while the pulser runs free, if that is another input."""
+
+    def source_for(self, trigger: Trigger) -> str:
+        return (self.free_trigger_source if trigger == "free" else None) or self.trigger_source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +68,10 @@ class NiScopeSettings(HardwareSettings):
     kind: str = "niscope"
     resource: str
     channel: Index = 0
-    trigger_source: str = "VAL_EXTERNAL"
-    free_trigger_source: str | None = None
+    trigger_source: Annotated[str, _ni_terminal] = "VAL_EXTERNAL"
+    free_trigger_source: Annotated[str, _ni_terminal] | None = None
+    records: Annotated[int, within(2, 2**31 - 1)] = 1_000_000
+    """Echoes in one acquisition, after which the digitizer has to be armed again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,10 +81,18 @@ class PicoScopeSettings(HardwareSettings):
     serial: str | None = None
     resolution_bits: Literal[8, 10, 12, 14, 15, 16] = 8
     channel: PicoChannel = "A"
-    trigger_source: PicoTriggerSource = "B"
+    trigger_source: PicoTriggerSource = "AUX"
     free_trigger_source: PicoTriggerSource | None = None
     batch: Annotated[int, within(1, 1000)] = 1
     """Captures between two transfers."""
+
+    def __post_init__(self) -> None:
+        if self.range_v not in PICO_RANGES_V:
+            raise SettingError("range_v", f"must be one of {', '.join(map(str, PICO_RANGES_V))}, not {self.range_v:g}.")
+        if self.impedance_ohm == 50 and (self.driver == "ps5000a" or self.coupling == "AC"):
+            raise SettingError("impedance_ohm", "50 needs DC coupling, and ps5000a has none: use a terminator.")
+        if self.channel in (self.trigger_source, self.free_trigger_source):
+            raise SettingError("channel", f"{self.channel} cannot carry both the echo and the trigger.")
 
 
 @dataclass(frozen=True, kw_only=True)

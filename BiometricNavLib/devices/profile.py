@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from BiometricNavLib.devices.address import Address, DeviceName, ServerAddress
-from BiometricNavLib.devices.digitizer_settings import DigitizerSettings, ReplaySettings
+from BiometricNavLib.devices.digitizer_settings import DigitizerSettings, PicoScopeSettings, ReplaySettings
 from BiometricNavLib.devices.strict import SettingError, build, plain, within
 from BiometricNavLib.errors import FileError, InputError
 from BiometricNavLib.geometry import direction_ras
@@ -16,6 +16,7 @@ from BiometricNavLib.resources import resource_path
 
 FORMAT_VERSION = 1
 MAX_PROFILE_BYTES = 65_536
+MAX_STEERING_BATCH = 8
 _IMAGE_RATE_HZ = 5.0  # mrigtlbridge reads 10 messages a second, commands included.
 
 Direction = str | tuple[float, ...]
@@ -94,6 +95,13 @@ class Profile:
     pulser: dict[str, str | float] = field(default_factory=dict)
     scanner: ScannerSettings | None = None
     gate: GateSettings = field(default_factory=GateSettings)
+
+    def __post_init__(self) -> None:
+        acts_on_positions = self.gate.address or (self.scanner and self.scanner.follows != "record")
+        batch = self.digitizer.batch if isinstance(self.digitizer, PicoScopeSettings) else 1
+        if acts_on_positions and batch > MAX_STEERING_BATCH:
+            cause = f"must be at most {MAX_STEERING_BATCH} to steer or gate, since echoes wait for their whole batch."
+            raise SettingError("digitizer.batch", cause)
 
     @staticmethod
     def load(path_or_name: str | os.PathLike[str]) -> "Profile":

@@ -105,7 +105,7 @@ def _first_that_fits(options: list[Any], value: Any) -> Any:
 
 def _of_type(kind: type, value: Any) -> Any:
     accepted, description = _TYPES[kind]
-    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):  # type: ignore[arg-type]
+    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
         raise InputError(f"must be {description}, not {reprlib.repr(value)}.")
     return float(within(-1e300, 1e300)(value)) if kind is float else value
 
