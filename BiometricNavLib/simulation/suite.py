@@ -1,0 +1,152 @@
+"""The virtual suite in real time, on loopback sockets. `python -m BiometricNavLib.simulation.suite` runs it."""
+
+import argparse
+import base64
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from BiometricNavLib.errors import BiometricNavError, InputError
+from BiometricNavLib.link.connection import Connection
+from BiometricNavLib.link.endpoints import LOOPBACK, Client, Handlers, Server
+from BiometricNavLib.link.igtl_codec import IgtlParser, encode
+from BiometricNavLib.link.igtl_messages import Message, StringMessage, TransformMessage
+from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.link.mrd_convert import SIEMENS_TICK_S, TickClock
+from BiometricNavLib.link.mrd_stream import MrdParser, encode_readout, encode_start
+from BiometricNavLib.link.mrd_xml import Encoding
+from BiometricNavLib.link.signals_codec import image_from_echo, image_from_readout, image_from_scan
+from BiometricNavLib.simulation.suite_control import CONTROL_VARIABLE, JsonLines, SuitePorts, json_line
+from BiometricNavLib.simulation.suite_settings import SuiteSettings
+from BiometricNavLib.simulation.virtual_suite import Shot, VirtualSuite
+
+_COMMANDS = {"START_NAVIGATOR": "navigator", "START_SEQUENCE": "imaging", "STOP_SEQUENCE": "stopped"}
+_FIELD_T = 3.0
+_MAX_LAG_S = 1.0
+_PARENT_TIMEOUT_S = 5.0
+_log = logging.getLogger(__name__)
+
+
+class _LiveSuite:
+    def __init__(self, loop: Loop, settings: SuiteSettings) -> None:
+        self._loop, self._core = loop, VirtualSuite(settings)
+        self._echoes = Server(loop, Handlers(IgtlParser, self._on_digitizer_message), port=settings.echo_port)
+        role = Client if settings.scanner_is_client else Server
+        self._scanner = role(loop, Handlers(IgtlParser, self._on_scanner_message), LOOPBACK, settings.scanner_port)
+        self._mrd = None if settings.mrd_port is None else _mrd_client(loop, settings, settings.mrd_port)
+        self.ports = SuitePorts(self._echoes.port, self._scanner.port)
+        self._running = True
+        self._start_s = time.perf_counter()
+
+    def run(self) -> None:
+        """Shots that are late keep their times and are caught up, unless the process has been stalled for long."""
+        while self._running:
+            self._loop.poll(self._start_s + self._core.next_time_s - time.perf_counter())
+            lag_s = time.perf_counter() - self._start_s - self._core.next_time_s
+            if lag_s > _MAX_LAG_S:
+                self._start_s += lag_s
+            if lag_s >= 0 and (shot := self._core.step()):
+                self._publish(shot)
+
+    def serve_parent(self, port: int, token: str) -> None:
+        """Take requests from a SuiteProcess, and stop when it goes."""
+
+        def greet(connection: Connection) -> None:
+            connection.send(json_line(token=token) + json_line(**self.ports._asdict()))
+
+        def check_parent(*_: object) -> None:
+            self._running = self._running and bool(parent.connections)
+
+        parent = Client(self._loop, Handlers(JsonLines, self._on_request, greet, check_parent), LOOPBACK, port)
+        self._loop.call_later(_PARENT_TIMEOUT_S, check_parent)
+
+    def _publish(self, shot: Shot) -> None:
+        if shot.echo:
+            self._echoes.send(encode(image_from_echo(shot.echo, "ECHO")))
+        if shot.readout and self._mrd:
+            self._mrd.send(encode_readout(shot.readout, SIEMENS_TICK_S))
+        elif shot.readout:
+            self._scanner.send(encode(image_from_readout(shot.readout, "READOUT")))
+        if shot.image:
+            self._scanner.send(encode(image_from_scan(shot.image, shot.image.name)))
+
+    def _arrive(self, arrival_time_s: float) -> None:
+        self._core.time_s = max(
+            self._core.time_s, min(arrival_time_s - self._start_s, self._core.next_time_s + _MAX_LAG_S)
+        )
+
+    def _on_digitizer_message(self, _: Connection, message: Message, arrival_time_s: float) -> None:
+        if isinstance(message, StringMessage) and message.name == "TRIGGER":
+            self._obey(self._core.set_trigger, message.text, arrival_time_s)
+
+    def _on_scanner_message(self, _: Connection, message: Message, arrival_time_s: float) -> None:
+        if isinstance(message, TransformMessage) and message.name == "PLANE_0":
+            self._obey(self._core.send_plane, message.matrix, arrival_time_s)
+        elif isinstance(message, StringMessage) and message.name.startswith("CMD") and message.text in _COMMANDS:
+            self._obey(self._core.set_sequence, _COMMANDS[message.text], arrival_time_s)
+
+    def _obey(self, action: Callable[[Any], None], value: Any, arrival_time_s: float) -> None:
+        self._arrive(arrival_time_s)
+        try:
+            action(value)
+        except InputError as error:
+            _log.warning("Ignored a message: %s", error)
+
+    def _on_request(self, connection: Connection, request: dict[str, Any], arrival_time_s: float) -> None:
+        self._arrive(arrival_time_s)
+        reply: dict[str, Any] = {"time_s": self._core.time_s}
+        try:
+            if "event" in request:
+                self._core.send(request["event"], **request["arguments"])
+            else:
+                reply["rows"] = base64.b64encode(self._core.truth_rows(request["first_trigger"]).tobytes()).decode()
+        except InputError as error:
+            reply["error"] = str(error)
+        connection.send(json_line(**reply))
+
+
+def _mrd_client(loop: Loop, settings: SuiteSettings, port: int) -> Client:
+    """Each connection is one scan, which lasts through every sequence."""
+    width_mm = settings.field_of_view_mm
+    start = encode_start(
+        [Encoding((settings.matrix, settings.matrix, 1), (width_mm, width_mm, settings.slice_mm))], _FIELD_T
+    )
+    handlers = Handlers(lambda: MrdParser(TickClock(SIEMENS_TICK_S)), lambda *_: None, lambda peer: peer.send(start))
+    return Client(loop, handlers, LOOPBACK, port)
+
+
+def run_suite(settings: SuiteSettings, on_ready: Callable[[SuitePorts], object]) -> None:
+    """Serve until interrupted; in the child of a SuiteProcess, until the parent goes."""
+    with Loop() as loop, threadpool_limits(1):
+        suite = _LiveSuite(loop, settings)
+        if CONTROL_VARIABLE in os.environ:
+            port, token = os.environ[CONTROL_VARIABLE].split()
+            suite.serve_parent(int(port), token)
+        on_ready(suite.ports)
+        suite.run()
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(description="Run a virtual patient, digitizer and scanner on loopback ports.")
+    parser.add_argument("settings", nargs="?", type=argparse.FileType("rb"), help="a JSON file, or - for stdin")
+    source = parser.parse_args().settings
+    try:
+        values = json.load(source) if source else {}
+    except (ValueError, RecursionError) as error:
+        sys.exit(f"The settings are not JSON: {error}.")
+    try:
+        run_suite(SuiteSettings.from_dict(values), lambda ports: os.write(1, json_line(**ports._asdict())))
+    except BiometricNavError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        _main()

@@ -1,0 +1,149 @@
+"""Everything that can be chosen about the virtual suite. Docs/virtual-suite.md describes each setting."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from BiometricNavLib.arrays import real_array
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import checked_pose, direction_ras
+from BiometricNavLib.simulation.checks import count_within, number_within
+
+FORMAT_VERSION = 1
+SEQUENCES = ("stopped", "navigator", "imaging")
+TRIGGERS = ("scanner", "free")
+CLOCK_START_S = 36_000.0
+"""The scanner's clock at simulated time 0. A stamp of zero would mean none."""
+
+Rows = tuple[tuple[float, ...], ...]
+CORONAL: Rows = ((0, 1, 0, 0), (0, 0, 1, 0), (1, 0, 0, 0), (0, 0, 0, 1))
+"""Through isocentre: read is superior, phase is right, and the normal is anterior."""
+
+_CHOICES = {
+    "phantom": ("liver", "gel"),
+    "breathing": (None, "irregular", "motor", "recorded"),
+    "trigger": TRIGGERS,
+    "sequence": SEQUENCES,
+    "follows": ("excitation", "image", "record"),
+    **dict.fromkeys(("reports_plane", "complex_images", "stamps", "counts", "scanner_is_client"), (True, False)),
+}
+_NUMBERS = {
+    "amplitude_mm": (0.1, 100),
+    "period_s": (0.5, 600),
+    "sample_rate_hz": (20e6, 500e6),
+    "echo_snr": (1e-3, math.inf),
+    "free_rate_hz": (1, 1000),
+    "missed_trigger_rate": (0, 1),
+    "clock_offset_s": (-30_000, 2e9),
+    "clock_drift_ppm": (-10_000, 10_000),
+    "repetition_time_s": (0.002, 1),
+    "delay_s": (0, 2),
+    "field_of_view_mm": (50, 600),
+    "slice_mm": (0.5, 30),
+    "snr": (1e-3, math.inf),
+    "navigator_noise_mm": (0, 10),
+}
+_COUNTS = {
+    "n_samples": (256, 16_384),
+    "matrix": (32, 512),
+    "seed": (0, 2**32),
+    "echo_port": (0, 65_535),
+    "scanner_port": (0, 65_535),
+    "mrd_port": (1, 65_535),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteSettings:
+    phantom: str = "liver"
+    breathing: str | None = None
+    """By default the trace if there is one, irregular for the liver, and the motor for the gel."""
+    amplitude_mm: float | None = None
+    period_s: float | None = None
+    trace: Rows = ()
+    """Recorded breathing, as rows of seconds and millimetres."""
+    direction: str | tuple[float, ...] = "I"
+    """Where the organ goes on inspiration: a letter, or three RAS numbers."""
+
+    sample_rate_hz: float = 100e6
+    n_samples: int = 4096
+    echo_snr: float = 3.0
+    trigger: str = "scanner"
+    free_rate_hz: float = 100.0
+    missed_trigger_rate: float = 0.0
+    clock_offset_s: float = 0.0
+    clock_drift_ppm: float = 0.0
+    stamps: bool = True
+    counts: bool = True
+
+    sequence: str = "stopped"
+    plane_to_ras: Rows = CORONAL
+    repetition_time_s: float = 0.0089
+    delay_s: float = 0.027
+    follows: str = "excitation"
+    reports_plane: bool = True
+    matrix: int = 128
+    field_of_view_mm: float = 320.0
+    slice_mm: float = 8.0
+    snr: float = 30.0
+    navigator_noise_mm: float = 0.0
+    complex_images: bool = False
+    seed: int = 0
+
+    echo_port: int = 18945
+    scanner_port: int = 18944
+    scanner_is_client: bool = False
+    mrd_port: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        plain: dict[str, Any] = {}  # Plain values compare, hash and go into JSON; arrays do not.
+        for check, ranges in ((number_within, _NUMBERS), (count_within, _COUNTS)):
+            for name, (low, high) in ranges.items():
+                if getattr(self, name) is not None or getattr(SuiteSettings, name) is not None:
+                    plain[name] = check(name, getattr(self, name), low, high)  # type: ignore[arg-type]
+        plain["plane_to_ras"] = _rows(checked_pose("plane_to_ras", self.plane_to_ras))
+        direction_ras(self.direction)
+        if not isinstance(self.direction, str):
+            plain["direction"] = tuple(map(float, self.direction))
+        trace = real_array("trace", self.trace)
+        if trace.size and trace.shape[1:] != (2,):
+            raise InputError(f"trace must be rows of seconds and millimetres, not of shape {trace.shape}.")
+        plain["trace"] = _rows(trace)
+        if self.breathing is not None and (self.breathing == "recorded") != bool(trace.size):
+            raise InputError("Recorded breathing needs a trace, and no other breathing takes one.")
+        if self.scanner_is_client and not self.scanner_port:
+            raise InputError("A scanner that is a client needs the scanner_port to call.")
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for `json.dumps`."""
+        return {"version": FORMAT_VERSION} | {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Settings that are left out keep their defaults."""
+        if not isinstance(values, Mapping) or values.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"The suite's settings must be names and values, in format version {FORMAT_VERSION}.")
+        settings = {name: value for name, value in values.items() if name != "version"}
+        if unknown := settings.keys() - {field.name for field in fields(cls)}:
+            raise InputError(f"The virtual suite has no setting {min(unknown)!r}.")
+        return cls(**settings)
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, str | bool | None) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; not {value!r}.")
+
+
+def _rows(array: np.ndarray) -> Rows:
+    return tuple(map(tuple, array.astype(float).tolist()))
+
+
+EXPERIMENT_3_4 = SuiteSettings(phantom="gel", matrix=256, field_of_view_mm=220, slice_mm=10)
+"""Schwartz 2012, section 3.4.1. It trained at a depth of 75 / 65."""

@@ -1,0 +1,106 @@
+"""A patient, a digitizer and a scanner in simulated time: no sockets, no clock, and the same result every run."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.signals import Echo, Readout, ScanImage
+from BiometricNavLib.simulation.patient import Patient, Posture
+from BiometricNavLib.simulation.scanner import Scanner
+from BiometricNavLib.simulation.suite_settings import CLOCK_START_S, TRIGGERS, SuiteSettings, check_choice
+from BiometricNavLib.simulation.truth import HISTORY, TRUTH_ROW, Truth
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shot:
+    """What one excitation or one free-running pulse produced. Arrival times are simulated, and equal `time_s`."""
+
+    time_s: float
+    displacement_ras_mm: np.ndarray
+    echo: Echo | None
+    readout: Readout | None = None
+    image: ScanImage | None = None
+
+
+class VirtualSuite:
+    """Iterate over `run`, and answer each shot as it comes. What is sent arrives at `time_s`."""
+
+    def __init__(self, settings: SuiteSettings) -> None:
+        self.settings = settings
+        scanner_rng, self._miss_rng = np.random.default_rng([settings.seed, 1]).spawn(2)
+        self.patient, self.scanner = Patient(settings), Scanner(settings, scanner_rng)
+        self.time_s = 0.0
+        """The present. A caller may move it on, to let a message arrive later than the shot that it answers."""
+        self._repetitions = self._echo_count = 0
+        self._next_free_s = math.inf
+        self._history = np.zeros(HISTORY, TRUTH_ROW)
+        self.set_trigger(settings.trigger)
+
+    def send_plane(self, plane_to_ras: ArrayLike) -> None:
+        """The columns are read, phase, normal and centre."""
+        self.scanner.receive_plane(self.time_s, plane_to_ras)
+
+    def set_sequence(self, sequence: str) -> None:
+        """Ask for "stopped", "navigator" or "imaging". It takes as long to act as a plane does."""
+        self.scanner.receive_sequence(self.time_s, sequence)
+
+    def set_trigger(self, trigger: str) -> None:
+        """Pulse at each excitation ("scanner"), or at the digitizer's own rate ("free")."""
+        check_choice("The trigger", trigger, TRIGGERS)
+        self._next_free_s = min(self._next_free_s, self.time_s) if trigger == "free" else math.inf
+
+    def send(self, event: str, /, **arguments: float) -> None:
+        """Start one of the patient's events."""
+        self.patient.apply(event, self.time_s, **arguments)
+
+    @property
+    def next_time_s(self) -> float:
+        return min(self._repetitions * self.settings.repetition_time_s, self._next_free_s)
+
+    def run(self, duration_s: float) -> Iterator[Shot]:
+        end_s = self.time_s + duration_s
+        while self.next_time_s < end_s:
+            if shot := self.step():
+                yield shot
+        self.time_s = max(self.time_s, end_s)
+
+    def step(self) -> Shot | None:
+        """Go to `next_time_s`. There is no shot if it is the turn of a scanner that is stopped."""
+        time_s = self.next_time_s
+        self.time_s = max(self.time_s, time_s)
+        if time_s == self._next_free_s:
+            self._next_free_s += 1 / self.settings.free_rate_hz
+            posture = self.patient.posture(time_s)
+            return Shot(time_s, posture.displacement_ras_mm, self._echo(time_s, posture, None))
+        self._repetitions += 1
+        self.scanner.obey(time_s)
+        return None if self.scanner.sequence == "stopped" else self._excite(time_s)
+
+    def truth(self, first_trigger: int = 0) -> Truth:
+        return Truth.from_rows(self.truth_rows(first_trigger))
+
+    def truth_rows(self, first_trigger: int) -> np.ndarray:
+        end = self.scanner.excitations
+        return self._history[np.arange(min(max(first_trigger, end - HISTORY, 0), end), end) % HISTORY]
+
+    def _excite(self, time_s: float) -> Shot:
+        scanner, posture = self.scanner, self.patient.posture(time_s)
+        echo, echo_trigger, trigger = None, -1, scanner.excitations
+        if math.isinf(self._next_free_s) and self._miss_rng.random() >= self.settings.missed_trigger_rate:
+            echo_trigger = self._echo_count
+            self._echo_count += 1
+            echo = self._echo(time_s, posture, echo_trigger if self.settings.counts else None)
+        organ_to_ras = np.eye(4)
+        organ_to_ras[:3, 3] = displacement_mm = posture.displacement_ras_mm
+        readout, image = scanner.excite(time_s, organ_to_ras)
+        row = trigger, echo_trigger, time_s, displacement_mm, scanner.plane_to_ras[:3, 3], scanner.sequence
+        self._history[trigger % HISTORY] = row
+        return Shot(time_s, displacement_mm, echo, readout, image)
+
+    def _echo(self, time_s: float, posture: Posture, trigger: int | None) -> Echo:
+        settings = self.settings
+        stamp_s = CLOCK_START_S + settings.clock_offset_s + time_s * (1 + settings.clock_drift_ppm * 1e-6)
+        return Echo(self.patient.echo(posture), time_s, stamp_s if settings.stamps else math.nan, trigger)
