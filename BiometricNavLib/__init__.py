@@ -9,7 +9,28 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "errors": ["BiometricNavError"],
+    "errors": [
+        "BiometricNavError",
+        "DeviceError",
+        "FileError",
+        "InputError",
+        "LinkError",
+        "RecordError",
+        "TrainingError",
+    ],
+    "files.echoes": ["read_echoes"],
+    "files.pairing": ["positions_at_echoes"],
+    "files.positions": ["read_positions"],
+    "geometry": ["MotionAxes"],
+    "mri.navigator": ["Navigator", "navigator_positions"],
+    "procedure.record": ["open_record"],
+    "tracking.estimate": ["Estimate", "Track"],
+    "tracking.prediction": ["fit_cross_filter"],
+    "tracking.table": ["MappingTable"],
+    "tracking.thesis": ["dissimilarity"],
+    "tracking.tracker": ["Tracker", "track"],
+    "tracking.training": ["train"],
+    "tracking.validation": ["validate"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

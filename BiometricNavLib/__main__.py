@@ -1,0 +1,5 @@
+import sys
+
+from BiometricNavLib.cli.main import main
+
+sys.exit(main())

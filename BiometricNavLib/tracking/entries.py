@@ -1,0 +1,150 @@
+"""Averages training lines into table entries.
+
+Lines are grouped by how alike they are, and not by their given positions. So the noise of those positions averages
+out without bias, and the two branches of a path with hysteresis get entries of their own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from BiometricNavLib.errors import TrainingError
+from BiometricNavLib.progress import Progress
+from BiometricNavLib.tracking.frontend import LAGS_PER_SAMPLE
+from BiometricNavLib.tracking.matching import Scan
+from BiometricNavLib.tracking.settings import MAX_ENTRIES
+from BiometricNavLib.tracking.survey import Falloff
+
+_COVERED = 0.8  # of the repeat similarity: about half a width away
+_SAME_TISSUE = 0.55
+_CROWD = 32
+_MOST_CANDIDATES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    lines: np.ndarray
+    """complex64 (entries, line_length)."""
+    positions_mm: np.ndarray
+    """(entries, components)."""
+    counts: np.ndarray
+    """The number of echoes in each."""
+
+    def purity(self, falloff: Falloff) -> np.ndarray:
+        """The share of each entry's power that is tissue, not noise."""
+        single = np.sqrt(falloff.repeat)
+        return single / (single + (1 - single) / self.counts)
+
+    def __getitem__(self, rows: np.ndarray) -> "Entries":
+        return Entries(self.lines[rows], self.positions_mm[rows], self.counts[rows])
+
+    def __add__(self, other: "Entries") -> "Entries":
+        return Entries(*(np.concatenate(both) for both in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def along_path(positions_mm: np.ndarray) -> np.ndarray:
+    """Each position's coordinate on the principal axis, signed like its largest component."""
+    axis = np.linalg.eigh(np.atleast_2d(np.cov(positions_mm.T)))[1][:, -1]
+    return positions_mm @ axis * np.sign(axis[np.abs(axis).argmax()])
+
+
+def evenly_spaced(positions_mm: np.ndarray, count: int) -> np.ndarray:
+    """The rows nearest to `count` evenly spaced positions over the whole range (Schwartz 2012, section 3.4.1)."""
+    along = along_path(positions_mm)[:, None]
+    rows = KDTree(along).query(np.linspace(along.min(), along.max(), count)[:, None])[1]
+    return np.array(list(dict.fromkeys(rows)))
+
+
+def average_into_entries(
+    lines: np.ndarray, positions_mm: np.ndarray, falloff: Falloff, scan: Scan, n_entries: int | None, progress: Progress
+) -> tuple[Entries, np.ndarray]:
+    """Return the entries in order along the path, and each line's entry (-1 for a line that was left out)."""
+    templates = scan.warps.templates(lines)
+    leaders, warps = _group(lines, templates, positions_mm, falloff, scan, n_entries, progress)
+    order = np.argsort(leaders, kind="stable")
+    order = order[leaders[order] >= 0]
+    if not len(order):
+        raise TrainingError("No echo resembles another from the same position.")
+    groups = np.split(order, np.flatnonzero(np.diff(leaders[order])) + 1)
+    entries = Entries(
+        lines=np.array([_average(lines[rows], lines[leaders[rows[0]]], warps[rows], scan) for rows in groups]),
+        positions_mm=np.array([_centre(positions_mm[rows]) for rows in groups]),
+        counts=np.array([len(rows) for rows in groups]),
+    )
+    kept = np.arange(len(groups)) if n_entries else np.flatnonzero(~_outnumbered(entries, falloff))
+    kept = kept[np.argsort(along_path(entries.positions_mm)[kept])] if len(groups) > 1 else kept
+    owners = np.full(len(lines), -1)
+    for number, group in enumerate(kept):
+        owners[groups[group]] = number
+    return entries[kept], owners
+
+
+def _group(
+    lines: np.ndarray,
+    templates: np.ndarray,
+    positions_mm: np.ndarray,
+    falloff: Falloff,
+    scan: Scan,
+    n_entries: int | None,
+    progress: Progress,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sweep along the path; a line unlike every leader so far becomes one. Return each line's leader and warp."""
+    tree = KDTree(positions_mm)
+    best = np.full(len(lines), -np.inf)
+    leaders, warps = np.full(len(lines), -1), np.zeros(len(lines), int)
+    # Noisy echoes scatter in similarity, and must not each start an entry.
+    covered = falloff.repeat * _COVERED - falloff.luck * (1 - falloff.repeat) / 2
+    same_tissue = min(max(_SAME_TISSUE * falloff.repeat, falloff.luck), covered)
+    sweep = evenly_spaced(positions_mm, n_entries) if n_entries else np.argsort(along_path(positions_mm))
+    n_leaders = 0
+    for done, leader in enumerate(sweep):
+        if best[leader] >= covered and not n_entries:
+            continue
+        progress("Averaging echoes", done / len(sweep))
+        near = tree.query(positions_mm[leader], _MOST_CANDIDATES, distance_upper_bound=falloff.scatter_mm)[1]
+        near = near[near < len(lines)]
+        if len(near) > 2 * _CROWD and not n_entries:
+            closest = near[near != leader][:_CROWD]
+            if falloff.similarity(scan.best(lines[leader], templates[closest])[0]).max() < same_tissue:
+                continue  # a stray: a cough, a spike or a wrong position
+        scores, warp = scan.best(lines[leader], templates[near])
+        similarity = falloff.similarity(scores)
+        better = (similarity > best[near]) & (similarity >= same_tissue)
+        best[near[better]], leaders[near[better]], warps[near[better]] = similarity[better], leader, warp[better]
+        best[leader], leaders[leader], warps[leader] = np.inf, leader, len(scan.shifts) // 2
+        n_leaders += 1
+        if n_leaders > MAX_ENTRIES:
+            raise TrainingError(f"The motion does not repeat: it would need over {MAX_ENTRIES} entries.")
+    return leaders, warps
+
+
+def _average(lines: np.ndarray, leader: np.ndarray, warps: np.ndarray, scan: Scan) -> np.ndarray:
+    """Bring each segment of each line into step with the leader's, at the group's middle warp, and average."""
+    front = scan.warps.front
+    middle = scan.warps.lags(round(np.median(scan.shifts[warps])), round(np.median(scan.stretches[warps])))[:, None]
+    index = front.segments(np.arange(front.line_length))
+    lags = scan.warps.lags(scan.shifts[warps], scan.stretches[warps])[..., None] - middle
+    segments = lines.take(front.line_length * np.arange(len(lines))[:, None, None] + index - lags)
+    segments /= np.linalg.norm(segments[..., ::LAGS_PER_SAMPLE], axis=2, keepdims=True) + 1e-20
+    mean = leader[index + middle]
+    for _ in range(2):  # the second pass is free of the leader's noise
+        turns = np.exp(1j * np.angle(np.vecdot(segments, mean))).astype(np.complex64)
+        mean = np.einsum("ns,nsl->sl", turns, segments) / len(lines)
+    line = np.zeros_like(leader)
+    front.segments(line)[:] = mean * np.linalg.norm(leader[index + middle], axis=1, keepdims=True)
+    return line
+
+
+def _centre(positions_mm: np.ndarray) -> np.ndarray:
+    """The mean of the positions that are not wild."""
+    off = np.linalg.norm(positions_mm - np.median(positions_mm, axis=0), axis=1)
+    return positions_mm[off <= 5 * np.median(off)].mean(axis=0)
+
+
+def _outnumbered(entries: Entries, falloff: Falloff) -> np.ndarray:
+    """Entries of a few echoes, at positions where most echoes look different."""
+    tree = KDTree(entries.positions_mm)
+    near = tree.query_ball_point(entries.positions_mm, falloff.width_mm / 2)
+    most = np.array([entries.counts[rows].max() for rows in near])
+    return (entries.counts < 0.15 * most) & (entries.counts < 12)

@@ -1,0 +1,142 @@
+"""From a raw echo to the short complex line that the matcher compares."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyfftw
+
+DEPTH_MM_PER_S = 1540e3 / 2
+"""Depth gained per second of echo time, in soft tissue."""
+LAGS_PER_SAMPLE = 3
+"""A line is oversampled by this much, so that it can be shifted by a fraction of its resolution."""
+
+_LEVEL_RANGE = 1e9  # float32 holds the squares of echoes this much stronger or weaker than in training
+
+
+@dataclass(frozen=True, eq=False)
+class FrontEnd:
+    """The depth range, band and static echo that a table was trained with.
+
+    A line is the depth range at complex baseband, cut into segments, with zeros on both sides to shift into.
+    """
+
+    sample_rate_hz: float
+    n_samples: int
+    first_sample: int
+    depth_gain: np.ndarray
+    """float32 (samples in the depth range,): evens out attenuation and ring-down."""
+    first_bin: int
+    centre_bin: int
+    band_gain: np.ndarray
+    """float32 (bins in the band,): partly whitens the transducer's band."""
+    segment_length: int
+    segment_weights: np.ndarray
+    """float32 (segments,), summing to 1: how well each depth tells positions apart."""
+    static: np.ndarray
+    """complex64 (line_length,): what all echoes share (ring-down, skin and wall) as a unit line; or empty."""
+    max_shift_lags: int
+    max_stretch_lags: int
+    """How far the greatest stretch moves the end segments."""
+    clipped_samples: int
+    """An echo with more samples than this at one extreme is clipped."""
+
+    @property
+    def n_fft(self) -> int:
+        return pyfftw.next_fast_len(len(self.depth_gain))
+
+    @property
+    def n_lags(self) -> int:
+        return LAGS_PER_SAMPLE * pyfftw.next_fast_len(len(self.band_gain))
+
+    @property
+    def segment_lags(self) -> int:
+        return LAGS_PER_SAMPLE * self.segment_length
+
+    @property
+    def margin_lags(self) -> int:
+        return 2 * (self.max_shift_lags + self.max_stretch_lags) + 8
+
+    @property
+    def line_length(self) -> int:
+        return max(self.n_lags, len(self.segment_weights) * self.segment_lags) + 2 * self.margin_lags
+
+    @property
+    def lag_mm(self) -> float:
+        return DEPTH_MM_PER_S / self.sample_rate_hz * self.n_fft / self.n_lags
+
+    @property
+    def band_hz(self) -> tuple[float, float]:
+        bin_hz = self.sample_rate_hz / self.n_fft
+        return self.first_bin * bin_hz, (self.first_bin + len(self.band_gain)) * bin_hz
+
+    @property
+    def depth_mm(self) -> tuple[float, float]:
+        """Counted from the first sample."""
+        sample_mm = DEPTH_MM_PER_S / self.sample_rate_hz
+        return self.first_sample * sample_mm, (self.first_sample + len(self.depth_gain)) * sample_mm
+
+    def segments(self, lines: np.ndarray) -> np.ndarray:
+        """View (..., line_length) as (..., segments, lags in a segment)."""
+        inside = lines[..., self.margin_lags : self.margin_lags + len(self.segment_weights) * self.segment_lags]
+        return inside.reshape(*lines.shape[:-1], -1, self.segment_lags)
+
+
+class Demodulator:
+    """Applies a front end with planned transforms. Each result is left in `line`, and replaces the one before."""
+
+    def __init__(self, front: FrontEnd) -> None:
+        self.line = pyfftw.zeros_aligned(front.line_length, np.complex64)
+        samples = pyfftw.zeros_aligned(front.n_fft, np.float32)
+        spectrum = pyfftw.zeros_aligned(front.n_fft // 2 + 1, np.complex64)
+        band = pyfftw.zeros_aligned(front.n_lags, np.complex64)
+        # Measured plans differ from run to run in their rounding, and a replay must repeat the live positions exactly.
+        flags = ["FFTW_ESTIMATE"]
+        self._forward = pyfftw.FFTW(samples, spectrum, flags=flags).execute
+        inside = self.line[front.margin_lags : front.margin_lags + front.n_lags]
+        self._backward = pyfftw.FFTW(band, inside, direction="FFTW_BACKWARD", flags=flags).execute
+
+        self._range = slice(front.first_sample, front.first_sample + len(front.depth_gain))
+        self._depth_gain = front.depth_gain
+        self._samples = samples[: len(front.depth_gain)]
+        n_below = front.centre_bin - front.first_bin
+        gain = front.band_gain.astype(np.complex64)
+        source = spectrum[front.first_bin : front.first_bin + len(gain)]
+        self._below = source[:n_below], gain[:n_below], band[len(band) - n_below :]
+        self._above = source[n_below:], gain[n_below:], band[: len(gain) - n_below]
+        self._static = front.static if front.static.any() else None
+        self._clipped_samples = front.clipped_samples
+        level = 1 / float(front.depth_gain.max())
+        self._faintest, self._strongest = level / _LEVEL_RANGE, level * _LEVEL_RANGE
+
+    def __call__(self, echo: np.ndarray) -> str:
+        """Demodulate (samples,). Return "" or, for an unusable echo, what is wrong with it."""
+        raw = echo[self._range]
+        top, bottom = raw.item(raw.argmax()), raw.item(raw.argmin())
+        if not (self._faintest < top - bottom and -self._strongest < bottom and top < self._strongest):
+            return "blank" if math.isfinite(top - bottom) and top - bottom <= self._faintest else "not finite"
+        limit = self._clipped_samples
+        if np.count_nonzero(raw == top) > limit or np.count_nonzero(raw == bottom) > limit:
+            return "clipped"
+        if raw.dtype != np.float32:
+            self._samples[:] = raw  # quicker than a mixed multiplication
+            raw = self._samples
+        np.multiply(raw, self._depth_gain, self._samples)
+        self._forward()
+        np.multiply(*self._below)
+        np.multiply(*self._above)
+        self._backward()
+        if self._static is not None:
+            # Projecting, unlike subtracting, works at any gain.
+            self.line -= self._static * np.vdot(self._static, self.line)
+        return ""
+
+    def lines(self, echoes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Demodulate (shots, samples) to (shots, line_length), zero where unusable, and each shot's fault."""
+        lines = np.zeros((len(echoes), len(self.line)), np.complex64)
+        faults = []
+        for echo, line in zip(echoes, lines, strict=True):
+            faults.append(self(echo))
+            if not faults[-1]:
+                line[:] = self.line
+        return lines, np.array(faults, "U10")

@@ -1,0 +1,177 @@
+"""What a small sample of the training data shows: how similarity falls with distance, and the positions' lag."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from BiometricNavLib.errors import TrainingError
+from BiometricNavLib.tracking.matching import Scan, unrelated
+
+_N_PAIRS = 128
+_N_BINS = 48
+
+
+@dataclass(frozen=True)
+class Falloff:
+    """How the score falls with distance: score = chance + (1 - chance) * repeat * exp(-(distance / width_mm) ** 2).
+
+    The score with chance taken out is the *similarity*: 1 for equal lines and about 0 for unrelated ones.
+    """
+
+    chance: float
+    luck: float
+    """The similarity that unrelated lines seldom pass, even at their best warp."""
+    repeat: float
+    """The similarity of two echoes from the same place."""
+    width_mm: float
+    scatter_mm: float
+    """How far apart the given positions of similar echoes can be."""
+    noise_mm: float
+    """At least the noise of the given positions."""
+
+    def similarity(self, scores: np.ndarray) -> np.ndarray:
+        return (scores - self.chance) / (1 - self.chance)
+
+
+def spread_sample(positions_mm: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` rising row numbers, drawn evenly over the path however long the motion dwelt at each place."""
+    if len(positions_mm) <= count:
+        return np.arange(len(positions_mm))
+    rng = np.random.default_rng(0)
+    landmarks = positions_mm[rng.choice(len(positions_mm), min(len(positions_mm), 2000), replace=False)]
+    room = KDTree(landmarks).query(positions_mm, k=[max(len(landmarks) // 50, 2)])[0][:, 0]
+    room = room.clip(max=np.quantile(room, 0.97))  # stray positions have the most room, and must not be favoured
+    return np.sort(np.argsort(rng.exponential(size=len(room)) / (room + 0.02 * room.max() + 1e-300))[:count])
+
+
+def choose_pairs(positions_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rising row numbers of a sample, and pairs (n, 2) of nearest neighbours as indices into that sample."""
+    rows = spread_sample(positions_mm, _N_PAIRS)
+    nearest = KDTree(positions_mm).query(positions_mm[rows], k=2)[1]
+    partners = np.where(nearest[:, 0] == rows, nearest[:, 1], nearest[:, 0])
+    sample, pairs = np.unique(np.column_stack([rows, partners]), return_inverse=True)
+    return sample, pairs.reshape(-1, 2)
+
+
+def roughness_mm(positions_mm: np.ndarray) -> float:
+    """The positions' noise if they are in time order and closely spaced, and otherwise more."""
+    bends = np.linalg.norm(np.diff(positions_mm, 2, axis=0), axis=1)
+    return float(np.median(bends[np.isfinite(bends)]) / 1.65) if np.isfinite(bends).any() else math.inf
+
+
+class Survey:
+    """Every pair of the sample's lines, compared."""
+
+    def __init__(self, lines: np.ndarray, scan: Scan) -> None:
+        templates = scan.warps.templates(lines)
+        self._one, self._other = np.tril_indices(len(lines), -1)
+        self._scores = np.concatenate([scan.best(lines[row], templates[:row])[0] for row in range(1, len(lines))])
+        strangers = np.array(
+            [scan.scores(line, templates) for line in unrelated(lines[:: len(lines) // 8 + 1], scan.warps.front)]
+        )
+        self._chance = float(np.median(strangers[:, np.argmin(np.abs(scan.shifts) + np.abs(scan.stretches))]))
+        self._similarity = (self._scores - self._chance) / (1 - self._chance)
+        best = (strangers.max(axis=1) - self._chance) / (1 - self._chance)
+        self._usual, spread = float(np.median(best)), float(best.std())
+        self._luck = self._usual + 4 * spread
+        self._closest = np.zeros(len(lines))
+        for rows in (self._one, self._other):
+            np.maximum.at(self._closest, rows, self._similarity)
+        if np.quantile(self._closest, 0.6) < self._luck + 2 * spread:
+            raise TrainingError(
+                "No two echoes show the same moving tissue. They are noise or static echoes alone (is the probe "
+                "coupled, and does the tissue move across the beam?), or their positions are over a beam width apart."
+            )
+        self._alike = self._similarity > max(0.7 * np.median(self._closest), self._luck)
+
+    def lag_shots(self, rows: np.ndarray, positions_mm: np.ndarray) -> tuple[float, bool]:
+        """How many shots the positions come after their echoes (NaN if unknowable), and whether that matters.
+
+        `positions_mm` holds every shot, NaN where unknown, and `rows` are the sample's. Similar echoes met in
+        opposite directions must have the same position, which only the right lag achieves.
+        """
+        along = np.nan_to_num(positions_mm - np.nanmean(positions_mm, axis=0))
+        along = along[:, along.std(axis=0).argmax()]
+        memory = np.fft.irfft(np.abs(np.fft.rfft(along, 2 * len(along))) ** 2)[: len(along)]
+        # Half a breath of lag would fit just as well, with the motion reversed, so look no further than a quarter.
+        reach = int(np.argmax(memory < 0))
+        if reach < 3:
+            return math.nan, False
+        one, other = rows[self._one[self._alike]], rows[self._other[self._alike]]
+        step = max(reach // 4, 1)
+        speed = along.take(rows + step, mode="clip") - along.take(rows - step, mode="clip")
+        heading = np.sign(speed) * (np.abs(speed) > 0.6 * np.quantile(np.abs(speed), 0.75))
+        opposed = heading[self._one[self._alike]] * heading[self._other[self._alike]] < 0
+        one, other = one[opposed][:: opposed.sum() // 1000 + 1], other[opposed][:: opposed.sum() // 1000 + 1]
+        if len(one) < 10:
+            return math.nan, False
+
+        def mismatch(lag: int) -> float:
+            apart = positions_mm.take(one + lag, axis=0, mode="clip") - positions_mm.take(
+                other + lag, axis=0, mode="clip"
+            )
+            squares = np.sort(np.sum(apart**2, axis=1))
+            known = np.count_nonzero(np.isfinite(squares))
+            return float(squares[: max(int(0.9 * known), 1)].mean()) if known else math.inf
+
+        stride = reach // 50 + 1
+        best = min(range(-(reach // stride) * stride, reach + 1, stride), key=mismatch)
+        best = min(range(best - stride, best + stride + 1), key=mismatch)
+        # Noise in the positions makes single shots jagged; a parabola through the valley is steadier.
+        floor = mismatch(best)
+        half = next((n for n in range(1, reach) if min(mismatch(best - n), mismatch(best + n)) > 2 * floor), 0)
+        if not half or abs(best) >= reach:
+            return math.nan, False
+        offsets = np.arange(-half, half + 1)
+        curvature, slope, _ = np.polyfit(offsets, [min(mismatch(best + int(n)), 1e12) for n in offsets], 2)
+        lag = best - float(np.clip(slope / (2 * curvature), -half, half))
+        return lag, abs(lag) > 0.5 and mismatch(0) > 1.3 * mismatch(round(lag))
+
+    def curve(self, positions_mm: np.ndarray) -> np.ndarray:
+        """Figure 2.2: rows of distance, then the mean, standard deviation, least and greatest dissimilarity."""
+        distances_mm = cdist(positions_mm, positions_mm)[self._one, self._other]
+        order = np.argsort(distances_mm)[: np.count_nonzero(np.isfinite(distances_mm))]
+        edges = np.unique(np.geomspace(min(12, len(order)), len(order), _N_BINS).round().astype(int))
+        groups = [(distances_mm[pairs], 1 - self._similarity[pairs]) for pairs in np.split(order, edges[:-1])]
+        return np.array([(np.mean(apart), d.mean(), d.std(), d.min(), d.max()) for apart, d in groups])
+
+    def falloff(self, positions_mm: np.ndarray, noise_mm: float) -> Falloff:
+        """Fit the curve, and refuse echoes that do not follow the sample's positions."""
+        distances_mm, dissimilarity = self.curve(positions_mm)[:, :2].T
+        apart_mm = cdist(positions_mm, positions_mm)[self._one, self._other]
+        alike_mm, span_mm = apart_mm[self._alike & np.isfinite(apart_mm)], np.nanquantile(apart_mm, 0.95)
+        if not len(alike_mm) or not span_mm or np.ptp(dissimilarity) < 0.1 * (1 - dissimilarity.min()):
+            raise TrainingError(_UNRELATED)
+        widths_mm = np.geomspace(max(np.median(distances_mm[:3]) / 2, span_mm * 1e-4), 4 * span_mm, 160)
+        repeats = np.linspace(1, 0.1, 31)
+        floors = self._usual + np.array([0, 0.02, 0.05, 0.1, 0.2])
+        bell = np.exp(-((distances_mm / widths_mm[:, None]) ** 2))
+        model = np.cbrt((repeats[:, None, None, None] * bell[:, None]) ** 3 + floors[:, None] ** 3)
+        # Widely spaced echoes fit many ways; leaning to the highest repeat then keeps each echo its own entry.
+        misfit = np.sum((model - 1 + dissimilarity) ** 2, axis=-1) + 0.02 * (1 - repeats)[:, None, None]
+        repeat, width, _ = np.unravel_index(misfit.argmin(), misfit.shape)
+        width_mm, closest = float(widths_mm[width]), float(np.median(self._closest))
+        if width_mm > span_mm or np.median(alike_mm) > 0.7 * np.nanmedian(apart_mm) or repeats[repeat] < 0.4 * closest:
+            raise TrainingError(_UNRELATED)
+        if np.nanmax(apart_mm) < 2.5 * width_mm:
+            raise TrainingError(
+                f"The positions span {np.nanmax(apart_mm):.2g} mm, but echoes only differ over {width_mm:.2g} mm. "
+                "Train on a larger motion, or on positions with less noise."
+            )
+        return Falloff(
+            chance=self._chance,
+            luck=self._luck,
+            repeat=min(max(float(repeats[repeat]), closest), 1.0),
+            width_mm=width_mm,
+            scatter_mm=max(1.3 * float(np.quantile(alike_mm, 0.85)), width_mm),
+            noise_mm=noise_mm,
+        )
+
+
+_UNRELATED = (
+    "The echoes do not change with the positions. Check that both come from the same run and in the same order, "
+    "and that the tissue moves across the beam, by more than the beam's width, and not only along it."
+)

@@ -1,0 +1,175 @@
+"""Learns which echo means which position."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.arrays import Shots, positive_number
+from BiometricNavLib.errors import InputError, TrainingError
+from BiometricNavLib.progress import Progress, no_progress
+from BiometricNavLib.signals import Acquisition
+from BiometricNavLib.tracking import thesis
+from BiometricNavLib.tracking.calibration import FAR_WIDTHS, calibrate, false_match_threshold
+from BiometricNavLib.tracking.entries import along_path, average_into_entries, evenly_spaced
+from BiometricNavLib.tracking.estimate import Track
+from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, Demodulator
+from BiometricNavLib.tracking.inputs import as_positions, as_shots
+from BiometricNavLib.tracking.matching import Scan, Warps
+from BiometricNavLib.tracking.quality import Coverage, Quality
+from BiometricNavLib.tracking.settings import TrainingSettings
+from BiometricNavLib.tracking.speckle_map import Locator, SpeckleMap
+from BiometricNavLib.tracking.survey import Survey, roughness_mm
+from BiometricNavLib.tracking.table import MappingTable
+from BiometricNavLib.tracking.training_set import TrainingSet, read_sample
+from BiometricNavLib.tracking.tuning import depth_range, tune
+
+_N_HELD_OUT = 400
+_FINEST_SPACING = 0.2  # falloff widths
+
+
+def train(
+    echoes: ArrayLike | Shots,
+    positions_mm: ArrayLike,
+    *,
+    sample_rate_hz: float,
+    times_s: ArrayLike | None = None,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> MappingTable:
+    """Build a mapping table from echoes (shots, samples) and their positions, (shots,) or (shots, components).
+
+    Shots with a NaN position or a faulty echo are left out. `times_s` (shots,) lets the lag be reported in seconds.
+    `settings` are the fields of `TrainingSettings`. Raises `TrainingError` if the data cannot make a table.
+    """
+    chosen = TrainingSettings(**settings)
+    shots = as_shots(echoes)
+    given_mm = as_positions(positions_mm, shots.shape[0])
+    sample_rate_hz = positive_number("sample_rate_hz", sample_rate_hz)
+
+    progress("Surveying echoes", 0)
+    rows, sample, pairs = read_sample(shots, given_mm, slice(*depth_range(shots.shape[1], sample_rate_hz, chosen)))
+    scan = Scan(Warps(tune(sample, pairs, sample_rate_hz, chosen)))
+    progress("Surveying echoes", 0.5)
+    lines, faults = Demodulator(scan.warps.front).lines(sample)
+    rows, survey = rows[faults == ""], Survey(lines[faults == ""], scan)
+    lag_shots, lag_matters = survey.lag_shots(rows, given_mm)
+    timely_mm = advanced(given_mm, lag_shots) if lag_matters else given_mm
+    falloff = survey.falloff(timely_mm[rows], roughness_mm(given_mm))
+
+    corrected = lag_matters and chosen.method != "thesis"
+    data = TrainingSet.read(shots, timely_mm if corrected else given_mm, scan, falloff, progress)
+    build = _thesis_builder(shots, data, chosen) if chosen.method == "thesis" else _builder(data, chosen, progress)
+    error_mm, valid_fraction = _cross_validate(build, data)
+    model, n_used, _ = build(np.ones(len(data.rows), bool))
+    interval_s = (
+        math.nan
+        if times_s is None
+        else float(np.nanmedian(np.diff(as_positions(times_s, len(given_mm), "times_s")[:, 0])))
+    )
+    quality = Quality(
+        n_echoes=len(given_mm),
+        n_used=n_used,
+        coverage=Coverage.of(data.positions_mm, falloff.width_mm),
+        cross_validated_error_mm=error_mm,
+        cross_validated_fraction=valid_fraction,
+        dissimilarity_curve=survey.curve(timely_mm[rows]),
+        width_mm=falloff.width_mm,
+        lag_shots=lag_shots,
+        lag_s=lag_shots * interval_s,
+        lag_corrected=corrected,
+    )
+    return MappingTable(model, shots.shape[1], Acquisition(sample_rate_hz), quality, _resting_position(given_mm))
+
+
+def advanced(positions_mm: np.ndarray, lag_shots: float) -> np.ndarray:
+    """The positions `lag_shots` later; NaN where the recording has none."""
+    shots = np.arange(len(positions_mm))
+    return np.column_stack([np.interp(shots + lag_shots, shots, column, np.nan, np.nan) for column in positions_mm.T])
+
+
+_Build = Callable[[np.ndarray], tuple[SpeckleMap | thesis.ThesisMap, int, Callable[[np.ndarray], Track]]]
+"""From a mask of training lines to a model, the number of echoes in it, and a way to track other lines."""
+
+
+def _builder(data: TrainingSet, settings: TrainingSettings, progress: Progress) -> _Build:
+    length_mm = np.ptp(along_path(data.positions_mm))
+    n_entries = settings.n_entries and min(
+        settings.n_entries, int(length_mm / data.falloff.width_mm / _FINEST_SPACING) + 2
+    )
+
+    def build(mask: np.ndarray) -> tuple[SpeckleMap, int, Callable[[np.ndarray], Track]]:
+        lines = data.lines if mask.all() else data.lines[mask]
+        entries, owners = average_into_entries(
+            lines, data.positions_mm[mask], data.falloff, data.scan, n_entries, progress
+        )
+        model = calibrate(entries, owners, lines, data.falloff, data.scan, progress)
+
+        def track(rows: np.ndarray) -> Track:
+            return Track.of(list(map(Locator(model).from_line, data.lines[rows])))
+
+        if mask.all() and track(np.arange(0, len(lines), len(lines) // _N_HELD_OUT + 1)).valid.mean() < 0.5:
+            raise TrainingError(
+                "The echoes do not tell positions apart: most are as like a far position as their own. "
+                "They may be too noisy or too short, or the same tissue has been given different positions."
+            )
+        return model, int(model.entries.counts.sum()), track
+
+    return build
+
+
+def _thesis_builder(shots: Shots, data: TrainingSet, settings: TrainingSettings) -> _Build:
+    if settings.band_hz or settings.max_shift_mm:
+        raise InputError("The thesis's method uses the whole band and every shift: leave out band_hz and max_shift_mm.")
+    sample_rate_hz = data.scan.warps.front.sample_rate_hz
+    first, last = depth_range(shots.shape[1], sample_rate_hz, settings)
+
+    def build(mask: np.ndarray) -> tuple[thesis.ThesisMap, int, Callable[[np.ndarray], Track]]:
+        picked = np.flatnonzero(mask)[
+            np.sort(evenly_spaced(data.positions_mm[mask], settings.n_entries or thesis.N_ENTRIES))
+        ]
+        echoes = shots[data.rows[picked]][:, first:last].astype(np.float32)
+        order = [row for row in np.argsort(along_path(data.positions_mm[picked])) if np.isfinite(echoes[row]).all()]
+        echoes, positions_mm = echoes[order], data.positions_mm[picked][order]
+        search = thesis.DissimilaritySearch(echoes)
+        false_matches = []
+        for row in range(0, len(echoes), len(echoes) // 64 + 1):
+            far = np.linalg.norm(positions_mm - positions_mm[row], axis=1) > FAR_WIDTHS * data.falloff.width_mm
+            shares = search(echoes[row])[1][far] if far.any() else search(echoes[row, ::-1])[1]
+            false_matches.append(1 - shares.min())
+        threshold = false_match_threshold(np.array(false_matches))
+        model = thesis.ThesisMap(echoes, positions_mm, first, DEPTH_MM_PER_S / sample_rate_hz, threshold)
+        return model, len(echoes), lambda rows: Track.of(list(map(model.locator(), shots[data.rows[rows]])))
+
+    return build
+
+
+def _cross_validate(build: _Build, data: TrainingSet) -> tuple[float, float]:
+    """Leave out a fifth of the echoes, in runs so that neighbours in time do not vouch for each other."""
+    n_lines = len(data.rows)
+    held_out = np.arange(n_lines) // (n_lines // 250 + 1) % 5 == 2
+    rows = np.flatnonzero(held_out)[:: int(held_out.sum()) // _N_HELD_OUT + 1]
+    try:
+        track = build(~held_out)[2](rows)
+    except TrainingError:
+        return math.nan, 0.0
+    if not track.valid.any():
+        return math.nan, 0.0
+    errors_mm = np.linalg.norm(track.position_mm - data.positions_mm[rows], axis=1)[track.valid]
+    spread_mm = np.linalg.norm(data.positions_mm - np.median(data.positions_mm, axis=0), axis=1)
+    if len(errors_mm) > 30 and np.quantile(errors_mm, 0.8) > 0.3 * np.quantile(spread_mm, 0.8):
+        raise TrainingError(
+            f"The same tissue has been given positions {2 * np.quantile(errors_mm, 0.8):.2g} mm apart. "
+            "They are too noisy for this range of motion, lag by over a quarter of a breath, or are from another run."
+        )
+    return float(np.sqrt(np.mean(errors_mm**2))), float(track.valid.mean())
+
+
+def _resting_position(positions_mm: np.ndarray) -> np.ndarray:
+    """End expiration: the end of the path where the motion dwells."""
+    known = positions_mm[np.isfinite(positions_mm).all(axis=1)]
+    along = along_path(known)
+    low, middle, high = np.quantile(along, [0.1, 0.5, 0.9])
+    return np.median(known[along <= low] if middle - low <= high - middle else known[along >= high], axis=0)

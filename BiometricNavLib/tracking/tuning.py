@@ -1,0 +1,195 @@
+"""Finds the front end: the band and depths at which echoes from one place agree, and echoes from others do not."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyfftw
+from scipy import fft
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+
+from BiometricNavLib.errors import InputError, TrainingError
+from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, LAGS_PER_SAMPLE, Demodulator, FrontEnd
+from BiometricNavLib.tracking.matching import Scan, Warps
+from BiometricNavLib.tracking.settings import MIN_SAMPLES, TrainingSettings
+
+_CYCLES_PER_SEGMENT = 16  # a stretch of 2% turns the phase by a third of a cycle across one
+_SEGMENTS = 4, 48
+_MAX_STRETCH = 0.03
+_MAX_SHIFT_MM = 3.0
+_BAND_FLOOR = 0.01  # of the spectrum's peak
+_USEFUL_BAND = 0.05  # of the usefulness at the peak
+_USEFUL_DEPTH = 0.3  # of the greatest weight
+_MIN_BINS = 16
+_MOST_CLIPPED = 0.08
+_CLIPPING_ALLOWANCE = 0.025
+
+
+def tune(echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings: TrainingSettings) -> FrontEnd:
+    """Choose a front end from sample `echoes` (shots, samples) and `pairs` (n, 2) of them that lie close together."""
+    first, last = depth_range(echoes.shape[1], sample_rate_hz, settings)
+    if settings.depth_mm is None:
+        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
+        useful = np.flatnonzero(front.segment_weights > _USEFUL_DEPTH * front.segment_weights.max())
+        per_segment = front.segment_lags * front.n_fft / front.n_lags
+        low, high = int(useful[0] * per_segment), min(math.ceil((useful[-1] + 1) * per_segment), last)
+        if MIN_SAMPLES <= high - low < last:
+            front = _tune_range(echoes, pairs, slice(low, high), sample_rate_hz, settings)
+    else:
+        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
+    inside = echoes[:, front.first_sample :][:, : len(front.depth_gain)]
+    usual = np.median(np.maximum(*((inside == end(inside, 1, keepdims=True)).mean(1) for end in (np.min, np.max))))
+    if usual > _MOST_CLIPPED:
+        raise TrainingError(
+            f"The echoes are clipped: {usual:.0%} of their samples sit at one extreme. "
+            "Lower the receiver's gain, or choose a depth range below the clipped part."
+        )
+    return replace(front, clipped_samples=max(int((usual + _CLIPPING_ALLOWANCE) * inside.shape[1]), 4))
+
+
+def depth_range(n_samples: int, sample_rate_hz: float, settings: TrainingSettings) -> tuple[int, int]:
+    if settings.depth_mm is None:
+        return 0, n_samples
+    sample_mm = DEPTH_MM_PER_S / sample_rate_hz
+    first, last = (min(round(depth_mm / sample_mm), n_samples) for depth_mm in settings.depth_mm)
+    if last - first < MIN_SAMPLES:
+        raise InputError(
+            f"The depth range {settings.depth_mm} mm holds under {MIN_SAMPLES} samples; "
+            f"the echoes run from 0 to {n_samples * sample_mm:.1f} mm."
+        )
+    return first, last
+
+
+def _tune_range(
+    echoes: np.ndarray, pairs: np.ndarray, samples: slice, sample_rate_hz: float, settings: TrainingSettings
+) -> FrontEnd:
+    inside = echoes[:, samples] - echoes[:, samples].mean(axis=1, keepdims=True)
+    level = np.abs(np.diff(inside)).mean(axis=1, keepdims=True)
+    level[level == 0] = level.max() or 1
+    inside = (inside / level).astype(np.float32)
+    n_inside = inside.shape[1]
+    n_fft = pyfftw.next_fast_len(n_inside)
+    mean = inside.mean(axis=0)
+    moving = inside - np.outer(inside @ mean / (mean @ mean + 1e-30), mean)
+
+    first_guess = fft.rfft(moving * _levelling(moving, n_inside / 50) * _taper(n_inside, n_inside / 50), n_fft)
+    bins, band_gain, centre_bin = _band(first_guess, pairs, n_fft / sample_rate_hz, settings)
+    cycle = n_fft / centre_bin
+    # A trace of the static echo stays in, since it never cancels perfectly.
+    in_band = fft.rfft((moving + 0.1 * mean) * _taper(n_inside, 2 * cycle), n_fft)[:, bins]
+    envelopes = np.abs(fft.ifft(in_band, n_fft)[:, :n_inside])
+    depth_gain = _levelling(envelopes, 5 * cycle) * _taper(n_inside, 2 * cycle)
+
+    n_baseband = pyfftw.next_fast_len(len(band_gain)) * n_inside / n_fft
+    n_segments = int(np.clip(round(n_inside / cycle / _CYCLES_PER_SEGMENT), *_SEGMENTS))
+    segment_length = max(round(n_baseband / n_segments), 4)
+    n_segments = max(round(n_baseband / segment_length), 2)
+    n_lags = LAGS_PER_SAMPLE * n_baseband
+    range_mm = n_inside * DEPTH_MM_PER_S / sample_rate_hz
+    shift_share = (
+        min(settings.max_shift_mm / range_mm, 0.5) if settings.max_shift_mm else min(_MAX_SHIFT_MM / range_mm, 0.1)
+    )
+    front = FrontEnd(
+        sample_rate_hz=sample_rate_hz,
+        n_samples=echoes.shape[1],
+        first_sample=samples.start,
+        depth_gain=(depth_gain / np.median(level)).astype(np.float32),
+        first_bin=bins.start,
+        centre_bin=centre_bin,
+        band_gain=(band_gain / n_fft).astype(np.float32),
+        segment_length=segment_length,
+        segment_weights=np.full(n_segments, 1 / n_segments, np.float32),
+        static=np.zeros(0, np.complex64),
+        max_shift_lags=math.ceil(shift_share * n_lags) + 1,
+        max_stretch_lags=math.ceil(_MAX_STRETCH * n_lags / 2),
+        clipped_samples=n_inside,
+    )
+    front = replace(front, static=_static_echo(front, Demodulator(front).lines(echoes)[0]))
+    return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
+
+
+def _taper(length: int, ramp: float) -> np.ndarray:
+    from_end = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
+    return np.sin(np.pi / 2 * np.minimum(from_end / ramp, 1)).astype(np.float32) ** 2
+
+
+def _levelling(signals: np.ndarray, smoothing: float) -> np.ndarray:
+    """The gain that makes `signals` equally strong at every depth, without raising silence."""
+    power = gaussian_filter1d(np.mean(signals**2, axis=0), smoothing)
+    return 1 / np.sqrt(power + 1e-5 * np.quantile(power, 0.8) + 1e-9 * power.max() + 1e-20)
+
+
+def _strangers(pairs: np.ndarray) -> np.ndarray:
+    return np.column_stack([pairs[:, 0], np.random.default_rng(0).permutation(pairs[:, 1])])
+
+
+def _better_half(agreement: np.ndarray) -> np.ndarray:
+    """The mean of the rows that agree best: lag and hysteresis part some pairs whose positions are close."""
+    overall = agreement.mean(axis=1)
+    return agreement[overall >= np.median(overall)].mean(axis=0)
+
+
+def _band(
+    spectra: np.ndarray, pairs: np.ndarray, duration_s: float, settings: TrainingSettings
+) -> tuple[slice, np.ndarray, int]:
+    """The band's bins, their gain, and the bin at the centre of what passes."""
+    n_bins = spectra.shape[1]
+    energy = uniform_filter1d(np.abs(spectra) ** 2, 12).clip(0) + 1e-20
+
+    def coherence(between: np.ndarray) -> np.ndarray:
+        one, other = between.T
+        cross = uniform_filter1d(spectra[one] * spectra[other].conj(), 12)
+        return (np.abs(cross) / np.sqrt(energy[one]) / np.sqrt(energy[other])).clip(0, 1) ** 2
+
+    usefulness = _better_half(coherence(pairs)) - coherence(_strangers(pairs)).mean(axis=0)
+    power = energy.mean(axis=0)
+    # Weighting by frequency passes over a wandering baseline, which is strong but holds little detail.
+    merit = gaussian_filter1d(np.arange(n_bins) * power * usefulness.clip(0.01), 4)
+    if settings.band_hz:
+        low, high = (round(frequency_hz * duration_s) for frequency_hz in settings.band_hz)
+        low, high = max(low, 1), min(high, n_bins)
+        if high - low < _MIN_BINS:
+            raise InputError(
+                f"The band {settings.band_hz} Hz is too narrow, or lies above half the sample rate: "
+                f"it must span {_MIN_BINS / duration_s:.3g} Hz below {(n_bins - 1) / duration_s:.3g} Hz."
+            )
+    peak = max(int(merit[low:high].argmax()) + low if settings.band_hz else int(merit.argmax()), 4)
+    power, usefulness = (gaussian_filter1d(curve, peak / 25) for curve in (power, usefulness))
+    usefulness = usefulness.clip(0.01)
+    if not settings.band_hz:
+        bins = np.arange(n_bins)
+        good = (power > _BAND_FLOOR * power[peak]) & (usefulness > max(_USEFUL_BAND * usefulness[peak], 0.02))
+        outside = np.concatenate([[0], bins[~good | (bins < 0.3 * peak) | (bins > 2 * peak)], [n_bins]])
+        low = int(np.clip(outside[outside < peak].max() + 1, 1, max(peak - _MIN_BINS // 2, 1)))
+        high = int(np.clip(outside[outside > peak].min(), low + _MIN_BINS, n_bins))
+    relative = power[low:high] / power[peak]
+    # Whitening gives the most independent detail; frequencies that are mostly noise count for less.
+    gain = np.sqrt(usefulness[low:high] ** 0.35 / (relative + _BAND_FLOOR)) * _taper(high - low, (high - low) / 12)
+    centre = np.average(np.arange(low, high), weights=relative * gain**2 + 1e-30)
+    return slice(low, high), gain / gain.max(), round(centre)
+
+
+def _static_echo(front: FrontEnd, lines: np.ndarray) -> np.ndarray:
+    lines = lines / (np.linalg.norm(lines, axis=1, keepdims=True) + 1e-20)
+    mean = lines.mean(axis=0)
+    rest = lines - mean
+    rest /= np.linalg.norm(rest, axis=1, keepdims=True) + 1e-20
+    alike = (rest @ rest.conj().T).real - np.eye(len(rest))
+    if np.quantile(alike, 0.05) < -0.35 * np.median(alike.max(axis=1)):
+        # On a short path the mean is mostly tissue, and removing it would make the two ends mirror images.
+        power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))
+        share = np.mean(np.abs(front.segments(mean)) ** 2, axis=1) / (power + 1e-30)
+        of_tissue = np.quantile(share, 0.4)
+        front.segments(mean)[share < min(2 * of_tissue, (1 + of_tissue) / 2)] = 0
+    return mean / (np.linalg.norm(mean) + 1e-20)
+
+
+def _depth_weights(front: FrontEnd, lines: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    scan = Scan(Warps(front), coarse=True)
+    templates = scan.warps.templates(lines)
+
+    def agreement(between: np.ndarray) -> np.ndarray:
+        return np.array([scan.segment_scores(lines[one], templates[other]) for one, other in between])
+
+    usefulness = (_better_half(agreement(pairs)) - agreement(_strangers(pairs)).mean(axis=0)).clip(0) ** 0.5 + 1e-6
+    return (usefulness / usefulness.sum()).astype(np.float32)
