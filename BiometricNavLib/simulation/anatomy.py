@@ -34,10 +34,10 @@ def liver_phantom() -> Phantom:
         organ(1.55, [ellipsoid(centre, (27, 25, 52), axis) for centre, axis in kidneys]),  # cortex
         organ(1.0, [ellipsoid(centre, (20, 18, 43), axis) for centre, axis in kidneys]),  # medulla
         organ(0.3, hila),
-        organ(1.7, _veins()),
+        organ(1.6, _veins()),
         organ(0.4, [ellipsoid(_LESION_RAS_MM, (11, 11, 11))]),
         still(0.6, [ellipsoid((x, -66, 0), (29, 20, 700)) for x in (-25, 25)]),  # muscles of the back
-        still(1.7, [ellipsoid((-15, -4, 0), (10, 10, 600))]),  # aorta
+        still(1.5, tube(11, (-24, -30, 150), (-17, -12, 50), (-12, 2, -60), (-8, 8, -190))),  # aorta
     ]
     spine = ellipsoid((0, -33, 0), (20, 17, 900))
     discs = [ellipsoid((0, -33, level), (60, 60, 3.5)) for level in range(-196, 200, 30)]
@@ -68,7 +68,7 @@ def _bowel(wall_mm: float) -> list[Ellipsoid]:
 def _veins() -> list[Ellipsoid]:
     cava, hilum = (22, 0, 42), (36, 14, -24)
     return [
-        ellipsoid((21, -1, -60), (10, 9, 124)),  # inferior vena cava
+        ellipsoid((21, 4, -70), (9, 9, 132), (0.02, -0.05, 1)),  # inferior vena cava
         *tube(5, cava, (56, -2, 34), (88, -2, 18), (106, 0, -14), (111, 2, -46)),  # hepatic veins
         *tube(5, cava, (44, 28, 26), (60, 52, 2), (72, 68, -24)),
         *tube(4.5, cava, (2, 30, 30), (-24, 54, 20), (-52, 66, 14)),

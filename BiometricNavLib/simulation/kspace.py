@@ -7,7 +7,7 @@ from BiometricNavLib.simulation.solids import Phantom
 
 # Rays form a Fibonacci lattice across each pixel and through the slice.
 _RAYS_PER_PIXEL, _LATTICE_STRIDE = 5, 2
-_STEPS_PER_PIXEL = 16
+_STEPS_PER_PIXEL = 15
 _ROLL_OFF_PX = 3
 
 _COIL_CENTRE_RAS_MM = np.array([30.0, 30.0, 0.0])
@@ -52,7 +52,7 @@ class SliceEncoder:
         from_coil_mm = (centre_ras_mm - _COIL_CENTRE_RAS_MM) @ axes
         slopes = 2 * _COIL_CURVATURE_PER_MM2 * from_coil_mm + 1j * _FIELD_RAD_PER_MM @ axes
         along = self._weights(self._phase_mm + offset_mm[1], slopes[1] - 1j * self._rad_per_mm[line])
-        terms = -found.change * np.concatenate([[0], along.cumsum()])[found.step]
+        terms = -found.change * np.concatenate([[0], along.cumsum()]).take(found.step)
         n_rays = self._rays.shape[1]
         profile = np.bincount(found.ray, terms.real, n_rays) + 1j * np.bincount(found.ray, terms.imag, n_rays)
         read_mm, depth_mm = self._rays[0] + offset_mm[0], self._rays[1]

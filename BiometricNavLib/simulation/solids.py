@@ -11,7 +11,7 @@ from BiometricNavLib.errors import InputError
 
 MAX_LAYERS = 21
 """A ray counts the ellipsoids that it is in with three bits a layer, so at most seven of a layer may share a point."""
-_CODE_BITS, _STEP_BITS = 6, 26
+_CODE_BITS, _STEP_BITS = 6, 13
 _ENTER = 8 ** np.arange(MAX_LAYERS, dtype=np.int64)
 _COUNT_CHANGES = np.column_stack([_ENTER, -_ENTER]).ravel()
 
@@ -77,7 +77,7 @@ class Phantom:
         self._from_sphere[:, :3] = [np.column_stack([shape.axes_ras_mm, shape.centre_ras_mm]) for shape, _ in shapes]
         self._to_sphere = np.linalg.inv(self._from_sphere)[:, :3]
         counts = [len(layer.parts) for layer in layers]
-        self._layer = np.repeat(np.arange(len(layers)), counts)
+        self._code = np.repeat(2 * np.arange(len(layers), dtype=np.int32), counts)  # and one more for leaving
         bound = [bounds.index((layer.within, layer.within_moves)) if layer.within else -1 for layer in layers]
         self._bound = np.repeat(bound, counts)
         self._signal_by_bits = np.repeat([0, *(layer.signal for layer in layers)], [1] + [3] * len(layers))
@@ -88,42 +88,51 @@ class Phantom:
         """Follow rays along the grid's second axis, from step 0 to `n_steps`, beyond which there is no signal.
 
         `rays` is (3, rays): the grid's first and third coordinates, and 1. Boundaries are rounded to whole steps.
+        There may be 4,096 rays and 8,191 steps.
         """
         grid_to_frame = np.stack([grid_to_ras, np.linalg.solve(organ_to_ras, grid_to_ras)])
         depth = np.einsum("si,sij->sj", np.linalg.inv(grid_to_frame)[self._moves, 2], self._from_sphere)
         cut = np.abs(depth[:, 3]) < np.linalg.norm(depth[:, :3], axis=1) + np.abs(rays[1]).max()
         cut[: self._n_bounds] = True
-        entry, leave = _chords(self._to_sphere[cut] @ grid_to_frame[self._moves[cut]], rays)
+        chords = _chords(self._to_sphere[cut] @ grid_to_frame[self._moves[cut]], rays)
 
         n_bounds, cut = self._n_bounds, cut[self._n_bounds :]
-        bound = self._bound[cut]  # -1 takes the last row, which is the grid's own extent
-        first = np.vstack([entry[:n_bounds].clip(0), np.zeros_like(rays[:1], np.float32)])
-        last = np.vstack([leave[:n_bounds].clip(None, n_steps), np.full_like(rays[:1], n_steps, np.float32)])
-        entry, leave = np.maximum(entry[n_bounds:], first[bound]), np.minimum(leave[n_bounds:], last[bound])
+        entry, leave = ends = chords[:, n_bounds:]
+        for bound in range(n_bounds):
+            bounded = np.flatnonzero(self._bound[cut] == bound)
+            entry[bounded] = np.maximum(entry[bounded], chords[0, bound])
+            leave[bounded] = np.minimum(leave[bounded], chords[1, bound])
+        np.rint(ends.clip(0, n_steps, out=ends), out=ends)
         hits = np.flatnonzero(leave > entry)
 
-        # One sort of integers puts every crossing in order, by ray and then along it; entries come before exits.
-        labels = ((np.arange(rays.shape[1]) << _STEP_BITS + _CODE_BITS) + 2 * self._layer[cut, None]).ravel()[hits]
-        steps = np.rint([entry.ravel()[hits], leave.ravel()[hits]]).astype(np.int64)
-        keys = ((steps << _CODE_BITS) + labels + [[0], [1]]).ravel()
+        # One sort of integers puts every crossing in order, by ray and then along it.
+        labels = (np.arange(rays.shape[1], dtype=np.int32) << _STEP_BITS + _CODE_BITS) + self._code[cut, None]
+        pairs = np.array([entry.ravel()[hits], leave.ravel()[hits]]).astype(np.int32) << _CODE_BITS
+        pairs += labels.ravel()[hits]
+        pairs[1] += 1
+        keys = pairs.ravel()
         keys.sort()
-        counts = _COUNT_CHANGES[keys & 2**_CODE_BITS - 1].cumsum()
-        signal = self._signal_by_bits[np.frexp(counts)[1]]  # The highest bit set belongs to the top layer.
+        counts = _COUNT_CHANGES.take(keys & 2**_CODE_BITS - 1).cumsum()
+        signal = self._signal_by_bits.take(np.frexp(counts)[1])  # The highest bit set belongs to the top layer.
         change = np.diff(signal, prepend=0)
         seen = np.flatnonzero(change != 0)
         keys = keys[seen] >> _CODE_BITS
         return Boundaries(keys >> _STEP_BITS, keys & 2**_STEP_BITS - 1, change[seen])
 
 
-def _chords(grid_to_sphere: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each ray enters and leaves each unit sphere, as float32 (spheres, rays). They are equal for a miss."""
+def _chords(grid_to_sphere: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """Where each ray enters and leaves each unit sphere, as float32 (2, spheres, rays). They are equal for a miss."""
     heading, origins = grid_to_sphere[:, :, 1], grid_to_sphere[:, :, [0, 2, 3]]
     speed_squared = (heading**2).sum(axis=1, keepdims=True)
     middle = -np.einsum("si,sij->sj", heading, origins) / speed_squared
     nearest = origins + heading[:, :, None] * middle[:, None]
     quadratic = -(nearest.mT @ nearest).reshape(-1, 9)
     quadratic[:, -1] += 1
-    half = ((quadratic / speed_squared) @ (rays[:, None] * rays).reshape(9, -1)).astype(np.float32)
+    rays = rays.astype(np.float32)
+    half = (quadratic / speed_squared).astype(np.float32) @ (rays[:, None] * rays).reshape(9, -1)
     np.sqrt(np.maximum(half, 0, out=half), out=half)
-    middles = (middle @ rays).astype(np.float32)
-    return middles - half, middles + half
+    chords = np.empty((2, *half.shape), np.float32)
+    np.matmul(middle.astype(np.float32), rays, out=chords[1])
+    np.subtract(chords[1], half, out=chords[0])
+    chords[1] += half
+    return chords

@@ -42,17 +42,13 @@ class _LiveSuite:
         self._scanner = role(loop, Handlers(IgtlParser, self._on_scanner_message), LOOPBACK, settings.scanner_port)
         self._mrd = None if settings.mrd_port is None else _mrd_client(loop, settings, settings.mrd_port)
         self.ports = SuitePorts(self._echoes.port, self._scanner.port)
-        self._running = True
+        self._running, self._complaint = True, ""
         self._start_s = time.perf_counter()
 
     def run(self) -> None:
-        """Shots that are late keep their times and are caught up, unless the process has been stalled for long."""
         while self._running:
             self._loop.poll(self._start_s + self._core.next_time_s - time.perf_counter())
-            lag_s = time.perf_counter() - self._start_s - self._core.next_time_s
-            if lag_s > _MAX_LAG_S:
-                self._start_s += lag_s
-            if lag_s >= 0 and (shot := self._core.step()):
+            if self._simulated_s(time.perf_counter()) >= self._core.next_time_s and (shot := self._core.step()):
                 self._publish(shot)
 
     def serve_parent(self, port: int, token: str) -> None:
@@ -77,10 +73,14 @@ class _LiveSuite:
         if shot.image:
             self._scanner.send(encode(image_from_scan(shot.image, shot.image.name)))
 
+    def _simulated_s(self, clock_s: float) -> float:
+        """Late shots keep their times and are caught up; but simulated time stands still through a long stall."""
+        if (lag_s := clock_s - self._start_s - self._core.next_time_s) > _MAX_LAG_S:
+            self._start_s += lag_s
+        return clock_s - self._start_s
+
     def _arrive(self, arrival_time_s: float) -> None:
-        self._core.time_s = max(
-            self._core.time_s, min(arrival_time_s - self._start_s, self._core.next_time_s + _MAX_LAG_S)
-        )
+        self._core.time_s = max(self._core.time_s, self._simulated_s(arrival_time_s))
 
     def _on_digitizer_message(self, _: Connection, message: Message, arrival_time_s: float) -> None:
         if isinstance(message, StringMessage) and message.name == "TRIGGER":
@@ -97,7 +97,9 @@ class _LiveSuite:
         try:
             action(value)
         except InputError as error:
-            _log.warning("Ignored a message: %s", error)
+            if str(error) != self._complaint:  # A wrong plane may come at every echo.
+                self._complaint = str(error)
+                _log.warning("Ignored a message: %s", error)
 
     def _on_request(self, connection: Connection, request: dict[str, Any], arrival_time_s: float) -> None:
         self._arrive(arrival_time_s)

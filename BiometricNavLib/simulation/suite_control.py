@@ -1,4 +1,4 @@
-"""What the suite's process and its handle say to each other: one JSON object a line. Importing it needs no codec."""
+"""What the suite's process and its handle say to each other: one JSON object a line."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class SuitePorts(NamedTuple):
 
 
 def json_line(**values: Any) -> bytes:
-    return json.dumps(values, default=float).encode() + b"\n"
+    return json.dumps(values).encode() + b"\n"
 
 
 class JsonLines:

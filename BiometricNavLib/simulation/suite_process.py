@@ -19,7 +19,7 @@ import numpy as np
 from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.link.endpoints import Handlers, Server
 from BiometricNavLib.link.loop import Loop
-from BiometricNavLib.simulation.checks import count_within
+from BiometricNavLib.simulation.checks import count_within, number_within
 from BiometricNavLib.simulation.suite_control import CONTROL_VARIABLE, JsonLines, SuitePorts, json_line
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
 from BiometricNavLib.simulation.truth import TRUTH_ROW, Truth
@@ -96,7 +96,8 @@ class SuiteProcess:
 
     def send(self, event: str, /, **arguments: float) -> float:
         """Start one of the patient's events, and return the simulated time at which it began."""
-        return float(self._ask(event=event, arguments=arguments)["time_s"])
+        numbers = {name: number_within(name, value, -np.inf, np.inf) for name, value in arguments.items()}
+        return float(self._ask(event=str(event), arguments=numbers)["time_s"])
 
     def truth(self, first_trigger: int = 0) -> Truth:
         """The excitations from `first_trigger` on, as far back as the history goes."""

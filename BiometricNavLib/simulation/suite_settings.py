@@ -13,6 +13,7 @@ from BiometricNavLib.geometry import checked_pose, direction_ras
 from BiometricNavLib.simulation.checks import count_within, number_within
 
 FORMAT_VERSION = 1
+MAX_TRACE_ROWS = 1_000_000
 SEQUENCES = ("stopped", "navigator", "imaging")
 TRIGGERS = ("scanner", "free")
 CLOCK_START_S = 36_000.0
@@ -111,8 +112,8 @@ class SuiteSettings:
         if not isinstance(self.direction, str):
             plain["direction"] = tuple(map(float, self.direction))
         trace = real_array("trace", self.trace)
-        if trace.size and trace.shape[1:] != (2,):
-            raise InputError(f"trace must be rows of seconds and millimetres, not of shape {trace.shape}.")
+        if trace.size and (trace.shape[1:] != (2,) or len(trace) > MAX_TRACE_ROWS):
+            raise InputError(f"trace must be up to {MAX_TRACE_ROWS:,} rows of seconds and mm, not {trace.shape}.")
         plain["trace"] = _rows(trace)
         if self.breathing is not None and (self.breathing == "recorded") != bool(trace.size):
             raise InputError("Recorded breathing needs a trace, and no other breathing takes one.")

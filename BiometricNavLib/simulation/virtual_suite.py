@@ -50,7 +50,10 @@ class VirtualSuite:
     def set_trigger(self, trigger: str) -> None:
         """Pulse at each excitation ("scanner"), or at the digitizer's own rate ("free")."""
         check_choice("The trigger", trigger, TRIGGERS)
-        self._next_free_s = min(self._next_free_s, self.time_s) if trigger == "free" else math.inf
+        if trigger == "scanner":
+            self._next_free_s = math.inf
+        elif math.isinf(self._next_free_s):
+            self._next_free_s = self.time_s
 
     def send(self, event: str, /, **arguments: float) -> None:
         """Start one of the patient's events."""
