@@ -9,7 +9,6 @@ from BiometricNavLib.devices.strict import under_key
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.signals import Acquisition, Echo
 
-
 ECHOES_PER_TURN = 16
 """The most that one poll hands over, so that a backlog cannot starve the sockets."""
 

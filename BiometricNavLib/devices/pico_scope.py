@@ -46,9 +46,10 @@ class PicoScope(Hardware):
         channel = driver.CHANNEL[settings.channel]
         coupling = driver.COUPLING["DC_50OHM" if settings.impedance_ohm == 50 else settings.coupling]
         scope.set_channel(channel, driver.RANGE(PICO_RANGES_V.index(settings.range_v)), coupling=coupling)
+        trigger_range = driver.RANGE.V5 if abs(settings.trigger_level_v) < 4 else driver.RANGE.V20
         # Both trigger inputs stay on, since the rates on offer depend on the channels in use.
         for source in {settings.source_for("scanner"), settings.source_for("free")} - {"AUX"}:
-            scope.set_channel(driver.CHANNEL[source], "5V" if abs(settings.trigger_level_v) < 4 else "20V")
+            scope.set_channel(driver.CHANNEL[source], trigger_range)
         self._timebase = scope.sample_rate_to_timebase(settings.sample_rate_hz, driver.SAMPLE_RATE.SPS)
         self._rate_hz = round(scope.get_actual_sample_rate(), 3)
         self._delay_samples = round(settings.delay_s * self._rate_hz)

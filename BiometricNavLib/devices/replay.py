@@ -103,7 +103,7 @@ class Replay(Digitizer):
 
 def _is_record(path: Path) -> bool:
     with reading(path):
-        if not path.is_file():
+        if path.exists() and not path.is_file():
             return False
         with path.open("rb") as file:
             return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
