@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 from BiometricNavLib.devices.base import ECHOES_PER_TURN, Digitizer, EchoSink
 from BiometricNavLib.devices.digitizer_settings import HardwareSettings
@@ -42,11 +42,12 @@ class Hardware(Digitizer):
     package: ClassVar[str]
     _settings: HardwareSettings
 
-    def __init__(self, profile: Profile, loop: Loop, sink: EchoSink, batch: int = 1) -> None:
+    def __init__(self, profile: Profile, loop: Loop, sink: EchoSink) -> None:
         super().__init__(profile, loop, sink)
+        self._settings = cast(HardwareSettings, profile.digitizer)
         self._driver = _import(self.package, self.product)
         self._capacity = min(QUEUE_ECHOES, QUEUE_BYTES // (2 * self._settings.n_samples))
-        self._batch_s = batch / self._settings.free_rate_hz
+        self._batch_s = getattr(self._settings, "batch", 1) / self._settings.free_rate_hz
         self._queue: deque[Report] = deque()
         self._queue_lock = threading.Lock()
         self._stopping = threading.Event()

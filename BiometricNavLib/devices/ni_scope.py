@@ -3,16 +3,13 @@
 import math
 import time
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.devices.base import EchoSink
 from BiometricNavLib.devices.digitizer_settings import NiScopeSettings
 from BiometricNavLib.devices.hardware import WAIT_S, Hardware, Lost, Report
-from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.errors import DeviceError
-from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.signals import Echo
 
 _MAX_TIME_EXCEEDED = 0xBFFA2003 - 2**32
@@ -27,12 +24,8 @@ class NiScope(Hardware):
     product = "NI-SCOPE digitizer"
     package = "niscope"
     _settings: NiScopeSettings
-
-    def __init__(self, profile: Profile, loop: Loop, sink: EchoSink) -> None:
-        self._settings = cast(NiScopeSettings, profile.digitizer)
-        self._session: Any = None
-        self._next_record = 0
-        super().__init__(profile, loop, sink)
+    _session: Any = None
+    _next_record = 0
 
     def _open(self) -> tuple[float, float]:
         settings = self._settings

@@ -6,14 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
-from BiometricNavLib.devices.base import EchoSink
 from BiometricNavLib.devices.digitizer_settings import PICO_RANGES_V, PicoScopeSettings
 from BiometricNavLib.devices.hardware import WAIT_S, Hardware, Lost, Report
-from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.errors import DeviceError
-from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.signals import Echo
 
 _POLL_S = 0.00025
@@ -30,11 +27,7 @@ class PicoScope(Hardware):
     product = "PicoScope"
     package = "pypicosdk"
     _settings: PicoScopeSettings
-
-    def __init__(self, profile: Profile, loop: Loop, sink: EchoSink) -> None:
-        self._settings = cast(PicoScopeSettings, profile.digitizer)
-        self._scope: Any = None
-        super().__init__(profile, loop, sink, self._settings.batch)
+    _scope: Any = None
 
     def _open(self) -> tuple[float, float]:
         settings, driver = self._settings, self._driver
