@@ -1,5 +1,7 @@
 """Position error and validity: experiments 3.4 and 4.1 simulated, and real liver."""
 
+import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,9 +67,11 @@ def _liver_errors_mm(path: Path) -> np.ndarray:
     with read_echoes(path, frame="all") as recording:
         frames = recording.echoes[:].reshape(4, -1, recording.echoes.shape[1])
     lines_mm = np.arange(frames.shape[1]) * _LINE_MM
-    tables = [
-        [train(frame, lines_mm, sample_rate_hz=60e6, method=method) for frame in frames[:-1]] for method in _METHODS
-    ]
-    return np.array(
-        [np.concatenate([_errors_mm(t, f, lines_mm) for t, f in zip(row, frames[1:], strict=True)]) for row in tables]
-    )
+    errors_mm: list[list[np.ndarray]] = [[], []]
+    for frame, following in itertools.pairwise(frames):
+        ours, thesis = (train(frame, lines_mm, sample_rate_hz=60e6, method=method) for method in _METHODS)
+        # Its threshold would reject every echo here, so the thesis's method is judged on its nearest entry alone.
+        thesis = replace(thesis, model=replace(thesis.model, threshold=-np.inf))  # type: ignore[call-arg]
+        for errors, table in zip(errors_mm, (ours, thesis), strict=True):
+            errors.append(_errors_mm(table, following, lines_mm))
+    return np.reshape(errors_mm, (2, -1))

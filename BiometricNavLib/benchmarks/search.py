@@ -22,7 +22,8 @@ def measure(data_folder: Path | None) -> list[Figure]:
     path_mm = motor_positions_mm(TRACKING_STROKE_MM, 1100)
     anywhere_mm = np.random.default_rng(1).permutation(path_mm)[:400]
     long_tissue = Tissue(snr=3, clutter=0, along_mm=(-_LONG_PATH_MM / 2, _LONG_PATH_MM / 2))
-    long_run = TrainingRun.of(long_tissue, np.linspace(-_LONG_PATH_MM / 2, _LONG_PATH_MM / 2, 30_000))
+    sweep_mm = np.linspace(-_LONG_PATH_MM / 2, _LONG_PATH_MM / 2, 30_000)
+    long_run = TrainingRun(long_tissue, long_tissue.echoes(sweep_mm), sweep_mm)
     large = Tracker(long_run.table(n_entries=4096))
     jobs = [
         (thesis.update, run.tissue.echoes(path_mm[:100])),

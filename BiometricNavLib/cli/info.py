@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     path = options.echoes
-    lines = []
+    lines: list[str] = []
     if recordings.is_record(path):
         from BiometricNavLib.procedure.record import open_record
 

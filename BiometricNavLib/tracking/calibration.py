@@ -133,7 +133,7 @@ def _edges(model: SpeckleMap, owners: np.ndarray, lines: np.ndarray, search: Sea
             outward[entry] = direction
             limits_mm[entry] = np.max(np.vstack([*reached, positions_mm[rim]]) @ direction) + _EDGE_MARGIN * width_mm
     # A weak match from past the edge can land on an entry further in, so the edge holds for those too.
-    for entry in np.flatnonzero(np.isfinite(limits_mm)):
+    for entry in np.flatnonzero(np.isfinite(limits_mm)).tolist():
         inner = [row for row in model.stencils.members(entry) if np.isinf(limits_mm[row])]
         outward[inner], limits_mm[inner] = outward[entry], limits_mm[entry]
     return outward, limits_mm

@@ -15,7 +15,7 @@ from BiometricNavLib.tracking.stencils import N_AXES, Stencils
 from BiometricNavLib.tracking.survey import Falloff
 
 _STRONG = 0.5  # of the on-path similarity: no entry outside the neighbourhood can then match better
-_DOUBT = 3.5
+_DOUBT = 10
 _STEADY = 0.8  # of the last similarity
 
 
@@ -78,7 +78,7 @@ class Locator:
         self._edges = {int(entry): (outward[entry], limits_mm[entry]) for entry in np.flatnonzero(outward.any(axis=1))}
         self._on_path = model.validity.on_path
         self._chance, self._width_mm, self._lag_mm = model.falloff.chance, model.stencils.width_mm, model.front.lag_mm
-        self._doubt = _DOUBT * model.falloff.luck
+        self._doubt_mm = _DOUBT * model.falloff.luck * self._width_mm
 
     def from_echo(self, echo: np.ndarray) -> Estimate:
         fault = self._demodulate(echo)
@@ -99,7 +99,7 @@ class Locator:
             outward, limit_mm = self._edges[match.entry]
             away_mm = self._width_mm * math.sqrt(max(away, 0))
             # A weak match may be past the edge rather than beside the path, so it must be further inside.
-            if outward @ position_mm + self._doubt * max(away_mm - self._width_mm / 2, 0) > limit_mm:
+            if outward @ position_mm + self._doubt_mm * max(away_mm / self._width_mm - 0.5, 0) ** 2 > limit_mm:
                 return Estimate.lost(self._n_components, OUT_OF_RANGE, similarity, away_mm)
         # What the place among the entries does not explain of the lost similarity lies across the path.
         across = away - math.hypot(*match.place[:N_AXES]) ** 2
