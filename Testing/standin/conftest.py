@@ -1,0 +1,1 @@
+from Testing.standin.fixtures import desktop  # noqa: F401
