@@ -1,0 +1,8 @@
+foreach(key HOMEPAGE CONTRIBUTORS DESCRIPTION ICONURL SCREENSHOTURLS DEPENDS)
+  if(NOT EXTENSION_${key})
+    message(FATAL_ERROR "EXTENSION_${key} is empty")
+  endif()
+endforeach()
+if(NOT EXISTS ${EXTENSION_LICENSE_FILE} OR NOT EXISTS ${EXTENSION_README_FILE})
+  message(FATAL_ERROR "The licence or the README is missing")
+endif()
