@@ -37,6 +37,20 @@ def checked_pose(name: str, pose: ArrayLike) -> np.ndarray:
     return matrix
 
 
+def checked_point(name: str, point: ArrayLike) -> np.ndarray:
+    vector = real_array(name, point).astype(float)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise InputError(f"{name} must be three finite numbers, in RAS millimetres.")
+    return vector
+
+
+def plane_of(ijk_to_ras: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pose of an image of (slices, rows, columns): its unit axes, and its centre."""
+    plane = ijk_to_ras / [*np.linalg.norm(ijk_to_ras[:3, :3], axis=0), 1]
+    plane[:, 3] = ijk_to_ras @ [*((np.array(shape[::-1]) - 1) / 2), 1]
+    return plane
+
+
 @dataclass(frozen=True, eq=False)
 class MotionAxes:
     """What a position's components mean in the scanner frame."""

@@ -71,7 +71,7 @@ def _liver_errors_mm(path: Path) -> np.ndarray:
     for frame, following in itertools.pairwise(frames):
         ours, thesis = (train(frame, lines_mm, sample_rate_hz=60e6, method=method) for method in _METHODS)
         # Its threshold would reject every echo here, so the thesis's method is judged on its nearest entry alone.
-        thesis = replace(thesis, model=replace(thesis.model, threshold=-np.inf))  # type: ignore[call-arg]
+        thesis = replace(thesis, model=replace(thesis.model, threshold=-np.inf))  # type: ignore[arg-type]
         for errors, table in zip(errors_mm, (ours, thesis), strict=True):
             errors.append(_errors_mm(table, following, lines_mm))
     return np.reshape(errors_mm, (2, -1))

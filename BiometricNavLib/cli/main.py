@@ -5,10 +5,23 @@ import sys
 from typing import NoReturn
 
 from BiometricNavLib import __version__
-from BiometricNavLib.cli import benchmark, demo, info, navigator, track, train, validate
+from BiometricNavLib.cli import (
+    benchmark,
+    demo,
+    export,
+    info,
+    live,
+    navigator,
+    recover,
+    replay,
+    simulate,
+    track,
+    train,
+    validate,
+)
 from BiometricNavLib.errors import BiometricNavError
 
-_COMMANDS = [demo, train, track, validate, navigator, info, benchmark]
+_COMMANDS = [demo, train, track, validate, navigator, live, simulate, info, export, replay, recover, benchmark]
 
 
 class _Parser(argparse.ArgumentParser):

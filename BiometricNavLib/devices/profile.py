@@ -90,6 +90,8 @@ class Profile:
     version: Literal[1]
     name: str = "unnamed"
     stale_after_s: Annotated[float, within(0.001, 10)] = 0.1
+    trust_stamps: bool = True
+    """Whether an echo's time stamp is when it was acquired, so that a late one can be told."""
     drift_alarm_mm: Distance = 0.7
     digitizer: DigitizerSettings
     pulser: dict[str, str | float] = field(default_factory=dict)

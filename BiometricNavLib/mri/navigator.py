@@ -7,6 +7,7 @@ brighter, still tissue. A profile is the centred inverse FFT of a readout: pixel
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,15 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import numeric_array, positive_number, real_array
 from BiometricNavLib.errors import InputError, TrainingError
-from BiometricNavLib.mri.navigator_edge import SHAPE_TERMS, Match, MovingEdge, phase_roll, power, to_profile
+from BiometricNavLib.mri.navigator_edge import (
+    SHAPE_TERMS,
+    Match,
+    MovingEdge,
+    phase_roll,
+    power,
+    shape_terms,
+    to_profile,
+)
 from BiometricNavLib.mri.navigator_fit import fit_edge
 
 FORMAT_VERSION = 1
@@ -84,6 +93,13 @@ class Navigator:
         """The stretch of the profile that is measured, from its centre, in the scanner frame."""
         inside_mm = _axis_mm(self.edge.window.size, self.pixel_mm)[self.edge.window > 0]
         return float(inside_mm[0]), float(inside_mm[-1])
+
+    @cached_property
+    def edge_mm(self) -> float:
+        """Where in the profile the strongest moving edge lies at position zero, for display."""
+        edge, zero = self.edge, np.array([self.zero_px])
+        moving = to_profile(shape_terms(zero, edge.range_px) @ edge.moving * phase_roll(zero, edge.window.size))[0]
+        return float(_axis_mm(edge.window.size, self.pixel_mm)[np.argmax(np.abs(moving) * edge.window)])
 
     def positions(self, readouts: ArrayLike, applied_shift_mm: ArrayLike | None = None) -> np.ndarray:
         """Return (shots,) positions in mm in the scanner frame, NaN where a readout is unusable.

@@ -183,6 +183,11 @@ class RecordWriter:
         return ""
 
     @property
+    def last_ids(self) -> dict[str, int]:
+        """The newest id given out, with the keys of `RecordStatus`."""
+        return {lane.name: lane.last_id for lane in self._lanes}
+
+    @property
     def status(self) -> RecordStatus:
         return RecordStatus(
             self.alarm,

@@ -1,19 +1,11 @@
-"""The virtual suite in real time, on loopback sockets. `python -m BiometricNavLib.simulation.suite` runs it."""
+"""The virtual suite in real time, on loopback sockets."""
 
-import argparse
-import base64
-import json
 import logging
-import os
-import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
-from BiometricNavLib.errors import BiometricNavError, InputError
+from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.connection import Connection
 from BiometricNavLib.link.endpoints import LOOPBACK, Client, Handlers, Server
 from BiometricNavLib.link.igtl_codec import IgtlParser, encode
@@ -22,46 +14,33 @@ from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.mrd_convert import SIEMENS_TICK_S, TickClock
 from BiometricNavLib.link.mrd_stream import MrdParser, encode_readout, encode_start
 from BiometricNavLib.link.mrd_xml import Encoding
+from BiometricNavLib.link.parent import Parent, child_main
 from BiometricNavLib.link.signals_codec import image_from_echo, image_from_readout, image_from_scan
-from BiometricNavLib.simulation.suite_control import CONTROL_VARIABLE, JsonLines, SuitePorts, json_line
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
 from BiometricNavLib.simulation.virtual_suite import Shot, VirtualSuite
 
 _COMMANDS = {"START_NAVIGATOR": "navigator", "START_SEQUENCE": "imaging", "STOP_SEQUENCE": "stopped"}
 _FIELD_T = 3.0
 _MAX_LAG_S = 1.0
-_PARENT_TIMEOUT_S = 5.0
 _log = logging.getLogger(__name__)
 
 
-class _LiveSuite:
+class LiveSuite:
     def __init__(self, loop: Loop, settings: SuiteSettings) -> None:
         self._loop, self._core = loop, VirtualSuite(settings)
         self._echoes = Server(loop, Handlers(IgtlParser, self._on_digitizer_message), port=settings.echo_port)
         role = Client if settings.scanner_is_client else Server
         self._scanner = role(loop, Handlers(IgtlParser, self._on_scanner_message), LOOPBACK, settings.scanner_port)
         self._mrd = None if settings.mrd_port is None else _mrd_client(loop, settings, settings.mrd_port)
-        self.ports = SuitePorts(self._echoes.port, self._scanner.port)
-        self._running, self._complaint = True, ""
+        self.ports = {"echo_port": self._echoes.port, "scanner_port": self._scanner.port}
+        self._complaint = ""
         self._start_s = time.perf_counter()
 
-    def run(self) -> None:
-        while self._running:
+    def run(self, until: Callable[[], bool]) -> None:
+        while not until():
             self._loop.poll(self._start_s + self._core.next_time_s - time.perf_counter())
             if self._simulated_s(time.perf_counter()) >= self._core.next_time_s and (shot := self._core.step()):
                 self._publish(shot)
-
-    def serve_parent(self, port: int, token: str) -> None:
-        """Take requests from a SuiteProcess, and stop when it goes."""
-
-        def greet(connection: Connection) -> None:
-            connection.send(json_line(token=token) + json_line(**self.ports._asdict()))
-
-        def check_parent(*_: object) -> None:
-            self._running = self._running and bool(parent.connections)
-
-        parent = Client(self._loop, Handlers(JsonLines, self._on_request, greet, check_parent), LOOPBACK, port)
-        self._loop.call_later(_PARENT_TIMEOUT_S, check_parent)
 
     def _publish(self, shot: Shot) -> None:
         if shot.echo:
@@ -101,17 +80,13 @@ class _LiveSuite:
                 self._complaint = str(error)
                 _log.warning("Ignored a message: %s", error)
 
-    def _on_request(self, connection: Connection, request: dict[str, Any], arrival_time_s: float) -> None:
+    def answer(self, request: dict[str, Any], arrival_time_s: float) -> Any:
+        """Start a patient's event and return its time, or return the truth."""
         self._arrive(arrival_time_s)
-        reply: dict[str, Any] = {"time_s": self._core.time_s}
-        try:
-            if "event" in request:
-                self._core.send(request["event"], **request["arguments"])
-            else:
-                reply["rows"] = base64.b64encode(self._core.truth_rows(request["first_trigger"]).tobytes()).decode()
-        except InputError as error:
-            reply["error"] = str(error)
-        connection.send(json_line(**reply))
+        if "event" not in request:
+            return self._core.truth_rows(request["first_trigger"])
+        self._core.send(request["event"], **request["arguments"])
+        return self._core.time_s
 
 
 def _mrd_client(loop: Loop, settings: SuiteSettings, port: int) -> Client:
@@ -124,31 +99,12 @@ def _mrd_client(loop: Loop, settings: SuiteSettings, port: int) -> Client:
     return Client(loop, handlers, LOOPBACK, port)
 
 
-def run_suite(settings: SuiteSettings, on_ready: Callable[[SuitePorts], object]) -> None:
-    """Serve until interrupted; in the child of a SuiteProcess, until the parent goes."""
-    with Loop() as loop, threadpool_limits(1):
-        suite = _LiveSuite(loop, settings)
-        if CONTROL_VARIABLE in os.environ:
-            port, token = os.environ[CONTROL_VARIABLE].split()
-            suite.serve_parent(int(port), token)
-        on_ready(suite.ports)
-        suite.run()
-
-
-def _main() -> None:
-    parser = argparse.ArgumentParser(description="Run a virtual patient, digitizer and scanner on loopback ports.")
-    parser.add_argument("settings", nargs="?", type=argparse.FileType("rb"), help="a JSON file, or - for stdin")
-    source = parser.parse_args().settings
-    try:
-        values = json.load(source) if source else {}
-    except (ValueError, RecursionError) as error:
-        sys.exit(f"The settings are not JSON: {error}.")
-    try:
-        run_suite(SuiteSettings.from_dict(values), lambda ports: os.write(1, json_line(**ports._asdict())))
-    except BiometricNavError as error:
-        sys.exit(str(error))
+def _serve_parent(settings: dict[str, Any]) -> None:
+    with Loop() as loop:
+        suite = LiveSuite(loop, SuiteSettings.from_dict(settings))
+        parent = Parent(loop, suite.ports, suite.answer)
+        suite.run(lambda: parent.gone)
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        _main()
+    child_main(_serve_parent)

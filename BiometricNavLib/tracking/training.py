@@ -81,7 +81,7 @@ def train(
         lag_s=lag_shots * interval_s,
         lag_corrected=corrected,
     )
-    return MappingTable(model, shots.shape[1], Acquisition(sample_rate_hz), quality, _resting_position(given_mm))
+    return MappingTable(model, shots.shape[1], Acquisition(sample_rate_hz), quality, resting_position(given_mm))
 
 
 def advanced(positions_mm: np.ndarray, lag_shots: float) -> np.ndarray:
@@ -167,7 +167,7 @@ def _cross_validate(build: _Build, data: TrainingSet) -> tuple[float, float]:
     return float(np.sqrt(np.mean(errors_mm**2))), float(track.valid.mean())
 
 
-def _resting_position(positions_mm: np.ndarray) -> np.ndarray:
+def resting_position(positions_mm: np.ndarray) -> np.ndarray:
     """End expiration: the end of the path where the motion dwells."""
     known = positions_mm[np.isfinite(positions_mm).all(axis=1)]
     along = along_path(known)

@@ -38,7 +38,7 @@ def named(log, name):
 
 def test_the_suite_obeys_commands_and_planes_over_its_sockets():
     with a_process() as suite, Loop() as loop:
-        poll_until(loop, suite.poll_ready)
+        poll_until(loop, lambda: suite.poll() or suite.greeting)
         (digitizer, echoes), (scanner, scans) = connect(loop, suite.echo_port), connect(loop, suite.scanner_port)
         scanner.send(encode(StringMessage("CMD_1", "START_NAVIGATOR")))
         poll_until(loop, lambda: len(scans.messages) > 3)

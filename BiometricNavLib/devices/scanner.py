@@ -1,0 +1,114 @@
+"""The engine's link to the scanner: planes and commands out, readouts and images in."""
+
+import itertools
+from typing import Protocol
+
+import numpy as np
+
+from BiometricNavLib.devices.profile import ScannerSettings
+from BiometricNavLib.errors import LinkError
+from BiometricNavLib.link.connection import Connection, SendLimits
+from BiometricNavLib.link.endpoints import Handlers
+from BiometricNavLib.link.igtl_codec import IgtlParser, encode
+from BiometricNavLib.link.igtl_messages import MAX_NAME_BYTES, ImageMessage, Message, StringMessage, TransformMessage
+from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.link.mrd_convert import TickClock
+from BiometricNavLib.link.mrd_stream import CLOSE, MrdMessage, MrdParser, ScanEnd
+from BiometricNavLib.link.signals_codec import readout_from_image, scan_from_image
+from BiometricNavLib.signals import Readout, ScanImage
+
+ACTING_PEER = SendLimits(stall_s=1.0)
+"""A peer that acts on positions is cut off when it stops reading, which also discards what it has not read."""
+
+
+class ScannerSink(Protocol):
+    def on_readout(self, readout: Readout, /) -> None: ...
+
+    def on_image(self, image: ScanImage, /) -> None: ...
+
+    def on_scanner_link(self, fault: str, /) -> None:
+        """The link has come up (no fault) or gone down."""
+
+    def on_unusable(self, cause: str, /) -> None:
+        """An IMAGE was whole, but was neither a readout nor an image that can be placed."""
+
+
+class Scanner:
+    def __init__(self, settings: ScannerSettings, loop: Loop, sink: ScannerSink) -> None:
+        self._settings, self._sink = settings, sink
+        self._command_numbers = itertools.count(1)
+        self.endpoint = self.mrd_endpoint = None
+        if settings.address:
+            handlers = Handlers(
+                IgtlParser,
+                self._on_message,
+                lambda _: sink.on_scanner_link(""),
+                lambda _, reason: sink.on_scanner_link(f"The scanner's link is down. {reason}"),
+            )
+            self.endpoint = settings.address.open(loop, handlers, ACTING_PEER, max_clients=1)
+        if settings.mrd and settings.mrd_tick_s:
+            clock = TickClock(settings.mrd_tick_s)
+            self.mrd_endpoint = settings.mrd.open(
+                loop, Handlers(lambda: MrdParser(clock), self._on_mrd, on_disconnect=self._on_mrd_end)
+            )
+
+    @property
+    def connected(self) -> bool:
+        endpoint = self.endpoint or self.mrd_endpoint
+        return bool(endpoint and endpoint.connections)
+
+    def send_plane(self, plane_to_ras: np.ndarray, acquired_s: float) -> None:
+        """`acquired_s` is the source time of the echo that it answers."""
+        if self.endpoint:
+            metadata = {"valid": "1", "acquired_s": repr(acquired_s)} if self._settings.send_metadata else {}
+            message = TransformMessage(
+                self._settings.plane_name,
+                plane_to_ras,
+                time_s=acquired_s if 0 < acquired_s < 2**31 else np.nan,
+                metadata=metadata,
+            )
+            self.endpoint.send_latest("plane", encode(message))
+
+    def withdraw_plane(self) -> None:
+        if self.endpoint:
+            self.endpoint.withdraw("plane")
+
+    def start(self, sequence: str) -> None:
+        """Ask for "navigator", "imaging" or "stopped", unless the profile leaves that to the operator."""
+        settings = self._settings
+        text = {"navigator": settings.start_navigator, "imaging": settings.start_imaging, "stopped": settings.stop}[
+            sequence
+        ]
+        if self.endpoint and text:
+            name = f"{settings.command_name}_{next(self._command_numbers)}"
+            self.endpoint.send(
+                encode(StringMessage(name if len(name.encode()) <= MAX_NAME_BYTES else settings.command_name, text))
+            )
+
+    def _on_message(self, _: Connection, message: Message, arrival_time_s: float) -> None:
+        if not isinstance(message, ImageMessage):
+            return
+        convert = readout_from_image if message.name == self._settings.readout_name else scan_from_image
+        try:
+            signal = convert(message, arrival_time_s)
+        except LinkError as error:
+            self._sink.on_unusable(str(error))
+        else:
+            self._deliver(signal)
+
+    def _on_mrd(self, connection: Connection, message: MrdMessage, _: float) -> None:
+        if isinstance(message, ScanEnd):
+            connection.send(CLOSE)
+            connection.close("")
+        elif isinstance(message, Readout | ScanImage):
+            self._deliver(message)
+
+    def _on_mrd_end(self, _: Connection, reason: str) -> None:
+        if reason:
+            self._sink.on_unusable(f"The MRD stream broke off. {reason}")
+
+    def _deliver(self, signal: Readout | ScanImage) -> None:
+        if isinstance(signal, Readout):
+            self._sink.on_readout(signal)
+        else:
+            self._sink.on_image(signal)

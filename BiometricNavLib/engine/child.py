@@ -1,0 +1,25 @@
+"""The engine as the child of an `EngineProcess`."""
+
+from typing import Any
+
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.engine import Engine
+from BiometricNavLib.link.json_lines import json_line
+from BiometricNavLib.link.parent import Parent, child_main, parents_token
+
+
+def _serve(settings: dict[str, Any]) -> None:
+    with Engine(Profile.from_dict(settings.pop("profile")), **settings) as engine:
+
+        def answer(request: dict[str, Any], _: float) -> dict[str, Any]:
+            engine.command(request["command"], **request["arguments"])
+            return vars(engine.status())
+
+        parent = Parent(engine.loop, {"viewer_port": engine.open_viewer(parents_token()), **engine.ports}, answer)
+        engine.on_status = lambda status: parent.endpoint.send_latest("status", json_line(status=vars(status)))
+        engine.live.journal.listener = lambda event: parent.endpoint.send(json_line(**event))
+        engine.run(lambda: parent.gone)
+
+
+if __name__ == "__main__":
+    child_main(_serve)

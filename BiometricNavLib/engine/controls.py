@@ -1,0 +1,146 @@
+"""What the operator can tell the engine. Every public method of `Controls` is a command."""
+
+import time
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.arrays import positive_number
+from BiometricNavLib.devices.base import Digitizer
+from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.steering import Prediction
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import MotionAxes, checked_point, checked_pose
+from BiometricNavLib.tracking.table import MappingTable
+
+SEQUENCES = ("stopped", "navigator", "imaging")
+
+
+class Controls:
+    SAVED = ("set_prediction", "set_plane", "set_target", "confirm_phase_sign", "limit_temperature")
+    """The commands that a resumed engine gives again."""
+
+    def __init__(self, live: LiveLoop, digitizer: Digitizer) -> None:
+        self._live, self._digitizer = live, digitizer
+
+    def load_table(self, content: bytes) -> None:
+        """Take a table, as `MappingTable.to_bytes` gives it. Tracking goes on with it if it was on."""
+        live = self._live
+        self._require_not_training()
+        table = MappingTable.from_bytes(content)
+        if self._digitizer.acquisition:
+            table.check_acquisition(self._digitizer.acquisition)
+        if (n_samples := live.profile.digitizer.n_samples) not in (None, table.n_samples):
+            raise InputError(
+                f"The table is for echoes of {table.n_samples:,} samples, but the profile has {n_samples:,}."
+            )
+        axes = self._axes_for(table)
+        live.latch("the table changed")
+        if live.table and live.table.positions_mm.shape[1] != table.positions_mm.shape[1]:
+            self.set_prediction(None)
+        live.use_table(table, axes)
+        live.table_id = live.journal.keep("table", "mapping table", content)
+        self._live.apply_plane()
+
+    def start_tracking(self) -> None:
+        self._require_not_training()
+        if self._live.table is None:
+            raise InputError("Train or load a table first.")
+        if not self._live.is_tracking:
+            self._live.enter("stale", "no echoes yet")
+
+    def stop_tracking(self) -> None:
+        self._require_not_training()
+        self._live.enter("idle")
+        self._live.apply_plane()
+
+    def set_correction(self, on: bool) -> None:
+        """Whether the plane follows the organ. Without correction it goes back to where it was prescribed."""
+        self._live.latch("correction was switched")
+        self._live.correcting = bool(on)
+        self._live.apply_plane()
+
+    def set_prediction(self, prediction: dict[str, Any] | None) -> None:
+        """Use a calibrated filter, as verification makes it, or None to send positions as they are."""
+        self._live.steering.prediction = Prediction(**prediction) if prediction else None
+        self._save("set_prediction", prediction=prediction)
+
+    def set_plane(self, plane_to_organ: ArrayLike) -> None:
+        """Prescribe the plane in the organ frame: a 4 x 4 matrix with the columns read, phase, normal and centre."""
+        plane = checked_pose("The plane", plane_to_organ)
+        self._require_not_training()
+        self._live.latch("the plane changed")
+        self._live.prescribed = plane
+        self._save("set_plane", plane_to_organ=plane)
+        self._live.apply_plane()
+
+    def set_sequence(self, sequence: str) -> None:
+        """Ask the scanner for "navigator", "imaging" or "stopped"."""
+        if sequence not in SEQUENCES:
+            raise InputError(f"The sequence must be one of {', '.join(SEQUENCES)}, not {sequence!r}.")
+        if self._live.scanner is None:
+            raise InputError("The profile has no scanner.")
+        self._require_not_training()
+        if (endpoint := self._live.scanner.endpoint) and not endpoint.connections:
+            raise InputError(f"The scanner is not connected. {endpoint.last_error}".strip())
+        self._live.sequence = sequence
+        self._live.apply_plane()
+        self._live.scanner.start(sequence)
+
+    def set_trigger(self, trigger: str) -> None:
+        """Pulse at each excitation ("scanner"), or on the pulser's own clock ("free")."""
+        self._require_not_training()
+        self._digitizer.set_trigger(trigger)  # type: ignore[arg-type]
+
+    def set_target(self, target_organ_mm: ArrayLike, focus_ras_mm: ArrayLike | None = None) -> None:
+        """The target rides on the organ. The focus stays in the scanner; by default where the target rests."""
+        target = checked_point("The target", target_organ_mm)
+        focus = target if focus_ras_mm is None else checked_point("The focus", focus_ras_mm)
+        self._live.latch("the target changed")
+        self._live.gate.aim(target, focus)
+        self._save("set_target", target_organ_mm=target, focus_ras_mm=focus)
+
+    def confirm_phase_sign(self, sign: int) -> None:
+        """State that heating lowers the phase (1) or raises it (-1), as a known heating has shown."""
+        if sign not in (1, -1):
+            raise InputError(f"The phase sign must be 1 or -1, not {sign!r}.")
+        self._live.gate.phase_sign = sign
+        self._save("confirm_phase_sign", sign=sign)
+
+    def limit_temperature(self, max_change_c: float, lasts_s: float) -> None:
+        """From now on the gate also needs a valid temperature under the limit, reported within `lasts_s`."""
+        limits = positive_number("max_change_c", max_change_c), positive_number("lasts_s", lasts_s)
+        self._live.gate.limit_temperature(*limits)
+        self._save("limit_temperature", max_change_c=limits[0], lasts_s=limits[1])
+
+    def report_temperature(self, peak_change_c: float, valid: bool = True) -> None:
+        if self._live.gate.on_temperature(float(peak_change_c), bool(valid), time.perf_counter()):
+            self._live.journal.set_alarm("temperature", "The temperature is over its limit.", passing=True)
+
+    def arm(self) -> None:
+        """Let the gate open whenever its rules hold, until something latches it."""
+        if why_not := self._live.why_not_armable():
+            raise InputError(why_not)
+        self._live.gate.armed = True
+
+    def disarm(self) -> None:
+        self._live.latch("the operator disarmed it")
+
+    def _save(self, command: str, **arguments: Any) -> None:
+        self._live.journal.keep("command", command, arguments)
+
+    def _require_not_training(self) -> None:
+        if self._live.state == "training":
+            raise InputError("Finish or cancel the training first.")
+
+    def _axes_for(self, table: MappingTable) -> MotionAxes | None:
+        scanner, n_components = self._live.profile.scanner, table.positions_mm.shape[1]
+        if scanner and scanner.directions and not (table.axes and table.axes.rotation_ras.any()):
+            if len(scanner.directions) != n_components:
+                raise InputError(
+                    f"The table has {n_components} components, but scanner.directions has {len(scanner.directions)}."
+                )
+            return MotionAxes.along(*scanner.directions)
+        if table.axes is None and self._live.simulated and n_components <= 3:
+            return MotionAxes.along(*"SAR"[:n_components])
+        return table.axes

@@ -1,0 +1,105 @@
+"""Decides when a therapy device may fire."""
+
+import math
+
+import numpy as np
+
+from BiometricNavLib.devices.profile import GateSettings
+from BiometricNavLib.tracking.estimate import Estimate
+
+_VELOCITY_MEMORY_S = 0.04
+
+
+class Gate:
+    """Closed unless the operator has armed it and every rule holds now. `why_closed` is empty while it is open."""
+
+    def __init__(self, settings: GateSettings, stale_after_s: float, phase_sign: int | None) -> None:
+        self.armed = False
+        self.why_closed = "not armed"
+        self.phase_sign = phase_sign
+        self.target_organ_mm: np.ndarray | None = None
+        self.focus_ras_mm: np.ndarray | None = None
+        self.target_ras_mm: np.ndarray | None = None
+        """Where the target is now; None while that is unknown."""
+        self._settings, self._stale_after_s = settings, stale_after_s
+        self._max_change_c: float | None = None
+        self._temperature_lasts_s = 0.0
+        self._temperature_fault, self._temperature_time_s = "", -math.inf
+        self._position_fault, self._position_time_s = "", -math.inf
+        self._trail_mm, self._trail_s = np.zeros(3), -math.inf
+
+    @property
+    def is_open(self) -> bool:
+        return not self.why_closed
+
+    def missing(self) -> str:
+        """What must be set before arming."""
+        if self.target_organ_mm is None or self.focus_ras_mm is None:
+            return "Set the target and the focus first."
+        return "" if self.phase_sign else "Confirm the phase sign first: a reversed one would show no dose."
+
+    def latch(self, cause: str) -> None:
+        """Close until the operator arms it again."""
+        self.armed, self.why_closed = False, cause
+
+    def aim(self, target_organ_mm: np.ndarray, focus_ras_mm: np.ndarray) -> None:
+        self.target_organ_mm, self.focus_ras_mm = target_organ_mm, focus_ras_mm
+        self.forget_position()
+
+    def limit_temperature(self, max_change_c: float, lasts_s: float) -> None:
+        """From now on, also require a valid temperature under the limit, no older than `lasts_s`."""
+        self._max_change_c, self._temperature_lasts_s = max_change_c, lasts_s
+        self._temperature_time_s = -math.inf
+
+    def on_temperature(self, peak_change_c: float, valid: bool, time_s: float) -> bool:
+        """Return whether it is over the limit."""
+        self._temperature_time_s = time_s
+        self._temperature_fault = "" if valid and math.isfinite(peak_change_c) else "the temperature is not valid"
+        if self._max_change_c is not None and not self._temperature_fault and peak_change_c > self._max_change_c:
+            self._temperature_fault = "the temperature is over its limit"
+            return True
+        return False
+
+    def forget_position(self) -> None:
+        self.target_ras_mm, self._position_time_s, self._trail_s = None, -math.inf, -math.inf
+
+    def on_position(self, estimate: Estimate, organ_to_scanner: np.ndarray, time_s: float) -> None:
+        """Take a valid estimate, acquired at `time_s`."""
+        if self.target_organ_mm is None or self.focus_ras_mm is None:
+            return
+        settings = self._settings
+        self.target_ras_mm = target_mm = organ_to_scanner[:3, :3].dot(self.target_organ_mm) + organ_to_scanner[:3, 3]
+        if math.isinf(self._trail_s):
+            self._trail_mm, self._trail_s, self._position_time_s = target_mm, time_s, time_s
+        # The speed is measured against a trailing average, which is steadier than the last position alone.
+        behind_s, interval_s = time_s - self._trail_s, time_s - self._position_time_s
+        miss_mm = target_mm - self.focus_ras_mm
+        # If the next echo closes the gate, the device still fires until then and for its shut-off delay.
+        ahead = (settings.shutoff_delay_s + interval_s) / max(behind_s, 1e-9)
+        later_mm = miss_mm + ahead * (target_mm - self._trail_mm)
+        share = 1 - math.exp(-interval_s / _VELOCITY_MEMORY_S)
+        self._trail_mm = self._trail_mm + share * (target_mm - self._trail_mm)
+        self._trail_s += share * behind_s
+        self._position_time_s = time_s
+        if not math.hypot(estimate.off_path_mm, estimate.axial_shift_mm) <= settings.max_off_path_mm:
+            self._position_fault = "the tissue is off the trained path"
+        elif behind_s < _VELOCITY_MEMORY_S / 2:
+            self._position_fault = "the target's speed is not known yet"
+        elif not max(miss_mm.dot(miss_mm), later_mm.dot(later_mm)) <= settings.tolerance_mm**2:
+            self._position_fault = "the target is away from the focus"
+        else:
+            self._position_fault = ""
+
+    def judge(self, now_s: float) -> bool:
+        """Bring `why_closed` up to date, and return whether the gate is open."""
+        if not self.armed:
+            return False
+        if now_s - self._position_time_s > self._stale_after_s:
+            self.why_closed = "there is no fresh position"
+        elif self._max_change_c is not None and now_s - self._temperature_time_s > self._temperature_lasts_s:
+            self.why_closed = "there is no fresh temperature"
+        else:
+            self.why_closed = self._position_fault or (
+                self._temperature_fault if self._max_change_c is not None else ""
+            )
+        return not self.why_closed

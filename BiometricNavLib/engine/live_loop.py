@@ -1,0 +1,247 @@
+"""The path of every echo: to a position, the scanner's plane, the gate and the record."""
+
+import math
+import time
+
+import numpy as np
+
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.devices.scanner import Scanner
+from BiometricNavLib.devices.therapy import TherapyLink
+from BiometricNavLib.engine.drift import Drift
+from BiometricNavLib.engine.gate import Gate
+from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.navigator_setup import NavigatorSetup
+from BiometricNavLib.engine.steering import Steering
+from BiometricNavLib.engine.telemetry import Telemetry
+from BiometricNavLib.engine.viewer import Viewer
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import MotionAxes, plane_of
+from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.procedure.clocks import SourceClock
+from BiometricNavLib.procedure.rows import PositionRow
+from BiometricNavLib.signals import Echo, Readout, ScanImage
+from BiometricNavLib.tracking.estimate import Estimate
+from BiometricNavLib.tracking.table import MappingTable
+from BiometricNavLib.tracking.tracker import Tracker
+
+STALE = "stale"
+_NO_DIRECTION = "The signed direction of the motion is not known: set scanner.directions in the profile."
+
+
+class LiveLoop:
+    """The sink of the digitizer and the scanner. `state` is idle, training, tracking, lost or stale."""
+
+    def __init__(self, profile: Profile, loop: Loop) -> None:
+        scanner = profile.scanner
+        self.profile = profile
+        self.state, self.reason = "idle", ""
+        self.simulated = scanner.simulated if scanner else profile.digitizer.kind in ("simulator", "replay")
+        self.gate = Gate(profile.gate, profile.stale_after_s, phase_sign=1 if self.simulated else None)
+        self.journal = Journal(lambda _: self.latch("an alarm"))
+        self.steering = Steering(scanner.max_rate_hz if scanner else None)
+        self.telemetry = Telemetry()
+        self.viewer: Viewer | None = None
+        self.table: MappingTable | None = None
+        self.table_id: int | None = None
+        self.axes: MotionAxes | None = None
+        self.drift: Drift | None = None
+        self.correcting = True
+        """The operator's choice. The plane follows only if it also can."""
+        self.navigator: NavigatorSetup | None = None
+        self.sequence = "stopped"
+        self.prescribed: np.ndarray | None = None
+        """The plane in the organ frame; until the operator sets one, the first that the scanner reports."""
+        self.organ_to_scanner = np.eye(4)
+        """At the last valid estimate."""
+        self.clock = SourceClock()
+        self._tracker: Tracker | None = None
+        self._estimate: Estimate | None = None
+        self.echo_time_s = self._gate_due_s = -math.inf
+        self._published_open = self._digitizer_failed = False
+        self.scanner = Scanner(scanner, loop, self) if scanner else None
+        self.therapy = None
+        if profile.gate.address:
+            self.therapy = TherapyLink(
+                profile.gate, profile.gate.address, loop, lambda: self.latch("the therapy link changed")
+            )
+
+    @property
+    def is_tracking(self) -> bool:
+        """Whether echoes are being matched, with or without success."""
+        return self.state in ("tracking", "lost", STALE)
+
+    @property
+    def steerable(self) -> bool:
+        return self.profile.scanner is not None and self.profile.scanner.follows != "record"
+
+    @property
+    def following(self) -> bool:
+        return self.is_tracking and self.correcting and not self.why_not_steering()
+
+    def why_not_steering(self) -> str:
+        if not self.steerable:
+            return "The profile has no scanner that follows."
+        if self.axes is None:
+            return _NO_DIRECTION
+        return "Prescribe a plane first." if self.steering.plane_to_organ is None else ""
+
+    def why_not_armable(self) -> str:
+        if self.state != "tracking":
+            return "The gate can only be armed while tracking."
+        if self.axes is None:
+            return _NO_DIRECTION
+        return self.gate.missing() or next((f"An alarm is on. {text}" for text in self.journal.alarms.values()), "")
+
+    def use_table(self, table: MappingTable, axes: MotionAxes | None) -> None:
+        self._tracker = Tracker(table)
+        self.table, self.axes, self.drift = table, axes, Drift(table)
+        self.navigator = NavigatorSetup.of(table) if table.navigator else None
+        self.journal.set_alarm("drift", "")
+
+    def apply_plane(self, *, new_navigator: bool = False) -> None:
+        """A navigator keeps the plane that it was trained in. A plane that is not following is sent as it is."""
+        plane, trained = self.prescribed, None if new_navigator else self.navigator
+        if self.sequence == "navigator" and trained and np.isfinite(trained.plane_to_ras).all():
+            plane = trained.plane_to_ras
+        if plane is not None:
+            self.steering.prescribe(plane)
+            if self.scanner and self.steerable and not self.following:
+                self.scanner.send_plane(plane, math.nan)
+
+    def enter(self, state: str, reason: str = "") -> None:
+        """Any state but tracking stops the positions and latches the gate."""
+        if state != "tracking":
+            self.steering.interrupt()
+            self.gate.forget_position()
+            self._estimate = None
+            if self.scanner:
+                self.scanner.withdraw_plane()
+            self.latch(f"tracking was {state}" if state in ("lost", STALE) else "tracking stopped")
+        changed, self.state, self.reason = state != self.state, state, reason
+        if changed:
+            self.journal.note("state", state=state, reason=reason)
+
+    def latch(self, cause: str) -> None:
+        if self.gate.armed:
+            self.gate.latch(cause)
+            self.publish_gate(time.perf_counter())
+            self.journal.note("gate latched", cause=cause)
+
+    def publish_gate(self, now_s: float) -> bool:
+        """At once on any change, and otherwise at the gate's rate. Returns whether it is open."""
+        is_open = self.gate.judge(now_s)
+        if is_open != self._published_open or now_s >= self._gate_due_s:
+            self._gate_due_s = now_s + 0.9 / self.profile.gate.rate_hz
+            changed, self._published_open = is_open != self._published_open, is_open
+            if self.therapy:
+                self.therapy.publish(is_open, self.gate.target_ras_mm, time.time())
+            if changed:
+                self.journal.note("gate", open=is_open, why_closed=self.gate.why_closed)
+        return is_open
+
+    def tick(self, now_s: float) -> None:
+        """What must happen even when no echo comes."""
+        if self.state in ("tracking", "lost") and now_s - self.echo_time_s > self.profile.stale_after_s:
+            self.enter(STALE, "no echoes")
+        if self.drift and self._estimate:
+            self.drift.add(self._estimate, now_s)
+            limit_mm = self.profile.drift_alarm_mm * (0.8 if "drift" in self.journal.alarms else 1)
+            drifted = f"The tissue has drifted {self.drift.size_mm:.1f} mm from the trained path: retrain."
+            self.journal.set_alarm("drift", drifted if self.drift.size_mm > limit_mm else "")
+        self.journal.review(now_s)
+        self.publish_gate(now_s)
+
+    def on_echo(self, echo: Echo) -> None:
+        age_s = self.clock.age_s(echo.source_time_s, echo.arrival_time_s) if self.profile.trust_stamps else 0.0
+        position = self._answer(echo, echo.arrival_time_s - age_s) if self.is_tracking else None
+        if record := self.journal.record:
+            record.add_echo(echo, position)
+        self.telemetry.add_echo(echo, position, age_s)
+        if self._digitizer_failed:
+            self._digitizer_failed = False
+            self.journal.set_alarm("digitizer", "")
+
+    def _answer(self, echo: Echo, acquired_s: float) -> PositionRow:
+        estimate = self._estimate_from(echo)
+        now_s, sent_mm = time.perf_counter(), None
+        if self.state == "tracking" and acquired_s - self.echo_time_s > self.profile.stale_after_s:
+            self.enter(STALE, "no echoes")  # The loop itself stalled, so that no tick saw the silence.
+        self.echo_time_s = acquired_s
+        if now_s - acquired_s > self.profile.stale_after_s:
+            self.enter(STALE, "echoes arrive late")
+        elif not estimate.valid:
+            self.enter("lost", estimate.reason)
+        else:
+            if self.state != "tracking":
+                self.enter("tracking")
+            self._estimate = estimate
+            sent_mm = self._follow(echo, estimate, acquired_s, now_s)
+        is_open = self.gate.armed and self.publish_gate(now_s)
+        fields = estimate.position_mm, estimate.similarity, estimate.off_path_mm, estimate.axial_shift_mm
+        return PositionRow(self.table_id, estimate.valid, *fields, sent_mm, is_open)
+
+    def _estimate_from(self, echo: Echo) -> Estimate:
+        assert self._tracker is not None
+        try:
+            return self._tracker.update(echo.samples)
+        except InputError as error:
+            self.journal.set_alarm("table", str(error), passing=True)
+            return Estimate.lost(self._tracker.table.positions_mm.shape[1], "mismatched")
+
+    def _follow(self, echo: Echo, estimate: Estimate, acquired_s: float, now_s: float) -> np.ndarray | None:
+        """Send the plane, then update the organ's pose. Returns the position that was sent."""
+        if self.axes is None or self.table is None:
+            return None
+        steering, sent_mm = self.steering, None
+        if self.scanner and self.following:
+            ahead_mm = estimate.position_mm
+            if steering.prediction:
+                ahead_mm = steering.prediction.step(ahead_mm, echo.source_time_s, echo.arrival_time_s)
+            if steering.is_due(now_s) and self.scanner.connected:
+                self.scanner.send_plane(
+                    steering.plane(self.axes, ahead_mm - self.table.reference_mm, now_s), echo.source_time_s
+                )
+                sent_mm = ahead_mm
+        self.organ_to_scanner = self.axes.organ_to_scanner(estimate.position_mm - self.table.reference_mm)
+        self.gate.on_position(estimate, self.organ_to_scanner, acquired_s)
+        return sent_mm
+
+    def on_gap(self, count: int, cause: str) -> None:
+        self.journal.gap("echoes", count, cause)
+
+    def on_fault(self, text: str) -> None:
+        self._digitizer_failed = True
+        self.clock = SourceClock()
+        self.journal.set_alarm("digitizer", text)
+
+    def on_readout(self, readout: Readout) -> None:
+        following = self.following
+        lost = self.steering.spoils(readout) if following else self.state in ("lost", STALE)
+        if record := self.journal.record:
+            record.add_readout(readout, corrected=following, lost=lost)
+        if self.prescribed is None and readout.plane_to_ras is not None:
+            self._adopt(readout.plane_to_ras)
+        self.telemetry.add_readout(readout)
+
+    def on_image(self, image: ScanImage) -> None:
+        placed, corrected, lost = self.steering.settle(image, self.following)
+        if record := self.journal.record:
+            record.add_image(placed, corrected=corrected, lost=lost)
+        if self.viewer:
+            self.viewer.send_image(placed, corrected=corrected, lost=lost)
+        self.telemetry.n_images += 1
+        if self.prescribed is None:
+            self._adopt(plane_of(image.ijk_to_ras, image.pixels.shape))
+
+    def _adopt(self, plane_to_ras: np.ndarray) -> None:
+        self.prescribed = plane_to_ras
+        self.journal.keep("command", "set_plane", {"plane_to_organ": plane_to_ras})
+        self.apply_plane()
+
+    def on_scanner_link(self, fault: str) -> None:
+        self.steering.interrupt()
+        self.journal.set_alarm("scanner", fault)
+
+    def on_unusable(self, cause: str) -> None:
+        self.journal.gap("images", 1, cause)

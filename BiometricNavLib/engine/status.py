@@ -1,0 +1,84 @@
+"""What the engine reports about 30 times a second. This file needs only numpy."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+STATUS_INTERVAL_S = 1 / 30
+IMAGE_NAME, ORGAN_NAME, PLANE_NAME = "MR Image", "Organ", "Prescribed plane"
+"""The OpenIGTLink devices between the engine and Slicer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Status:
+    """Times are on the record's axis. The defaults describe an engine that is not running."""
+
+    number: int = 0
+    """Counts reports; a slow reader misses some."""
+    time_s: float = 0.0
+    state: str = "stopped"
+    """idle, training, tracking, lost, or stale: lost because echoes are missing or late."""
+    reason: str = ""
+    alarms: list[str] = field(default_factory=list)
+    connections: dict[str, bool] = field(default_factory=dict)
+    recording: bool = False
+    trigger: str = "scanner"
+    sequence: str = "stopped"
+    """The last that the engine asked for."""
+    sample_rate_hz: float | None = None
+
+    n_echoes: int = 0
+    n_readouts: int = 0
+    n_images: int = 0
+    n_planes: int = 0
+    n_planes_skipped: int = 0
+    echo_rate_hz: float = 0.0
+    latency_ms: float = math.nan
+    """From an echo's arrival until it is answered and queued for the record: the median of the last half second."""
+    worst_latency_ms: float = math.nan
+    """Its 99th percentile."""
+    echo_age_s: float = 0.0
+
+    table_id: int | None = None
+    has_table: bool = False
+    correcting: bool = True
+    why_not_steering: str = ""
+    predicting: bool = False
+    delay_s: float = math.nan
+    plane_to_organ: np.ndarray | None = None
+    organ_to_scanner: np.ndarray | None = None
+    """None unless tracking, with a known direction of motion."""
+    drift_mm: dict[str, float] = field(default_factory=dict)
+    """off_path and axial, which tracking does not follow, and resting, which it does."""
+
+    gate_open: bool = False
+    gate_armed: bool = False
+    why_gate_closed: str = "not armed"
+    why_not_armable: str = ""
+
+    task: str = ""
+    """train, extend, verify or wiring, while one is under way."""
+    task_stage: str = ""
+    task_fraction: float = 0.0
+    collecting: bool = False
+    """Whether the task is still gathering data, and can be told to finish."""
+
+    echo: np.ndarray | None = None
+    """The newest, if one has come since the last report."""
+    points: np.ndarray | None = None
+    """The estimates since the last report, as rows of time, similarity and position (NaN where lost)."""
+    navigator: dict[str, np.ndarray | float] | None = None
+    """The navigators since the last report: profiles, field_of_view_mm, position_mm, and edge_mm in the profile."""
+    coverage: dict[str, np.ndarray] | None = None
+    """While training: edges_mm and counts."""
+
+    def line(self) -> str:
+        """All that matters, in one line."""
+        parts = [self.state.upper() + (f" ({self.reason})" if self.reason else ""), f"{self.echo_rate_hz:.0f} echoes/s"]
+        if math.isfinite(self.latency_ms):
+            parts.append(f"{self.latency_ms:.2f} ms")
+        if self.task:
+            parts.append(f"{self.task_stage} {self.task_fraction:.0%}")
+        parts += [f"no {name}" for name, connected in self.connections.items() if not connected]
+        return ", ".join([*parts, "gate OPEN" if self.gate_open else "gate closed", *self.alarms])

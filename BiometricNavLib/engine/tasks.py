@@ -1,0 +1,135 @@
+"""A task gathers echoes and readouts into the record for a while, then has the worker make something of them."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from BiometricNavLib.errors import DeviceError, InputError
+from BiometricNavLib.link.child import ChildProcess
+from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.procedure.writer import RecordWriter
+
+MAX_SECONDS = 900.0
+_PREVIEW_INTERVAL_S = 1.0
+_STREAMS = ("echoes", "readouts")
+
+
+@dataclass
+class Task:
+    kind: str
+    setup: dict[str, Any]
+    table_id: int | None
+    start_s: float
+    """Data count from here, once the scanner has obeyed."""
+    end_s: float
+    on_preview: Callable[[dict[str, Any]], None] | None = None
+    """Given the coverage so far, again and again."""
+    first_ids: dict[str, int] | None = None
+    last_ids: dict[str, int] | None = None
+    stage: str = "Collecting"
+    fraction: float = 0.0
+    submitted: bool = False
+
+
+class Tasks:
+    """Runs one task at a time. `on_outcome` gets the task and what `parent.attempt` made of its job."""
+
+    def __init__(
+        self, loop: Loop, record: RecordWriter | None, python: str, on_outcome: Callable[[Task, dict[str, Any]], None]
+    ) -> None:
+        self.current: Task | None = None
+        self._loop, self._record, self._python, self._on_outcome = loop, record, python, on_outcome
+        self._worker: ChildProcess | None = None
+        self._busy = False
+        self._preview_due_s = 0.0
+
+    def why_not(self) -> str:
+        if self._record is None:
+            return "This needs a record, from which the worker reads its data."
+        return f"Finish or cancel the {self.current.kind} task first." if self.current else ""
+
+    def begin(self, task: Task) -> None:
+        if self._worker is None:  # Started now, it has its libraries loaded by the time that the data are in.
+            n_threads = max((os.cpu_count() or 2) - 1, 1)
+            module = "BiometricNavLib.engine.worker"
+            self._worker = ChildProcess(
+                "worker", module, {}, self._on_message, python=self._python, n_threads=n_threads, loop=self._loop
+            )
+        self.current, self._preview_due_s = task, task.start_s + _PREVIEW_INTERVAL_S
+
+    def finish(self) -> None:
+        if self.current is None or self.current.last_ids:
+            raise InputError("Nothing is collecting data.")
+        self.current.end_s = min(self.current.end_s, time.perf_counter())
+
+    def cancel(self, cause: str = "Cancelled.") -> None:
+        if self._busy:
+            self.close()
+        self._conclude({"error": cause, "error_class": "TrainingError"})
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close(grace_s=0)
+        self._worker, self._busy = None, False
+
+    def tick(self, now_s: float) -> None:
+        task, record = self.current, self._record
+        if task is None or record is None or self._worker is None:
+            return
+        try:
+            self._worker.check()
+        except DeviceError as error:
+            self.close()
+            self.cancel(str(error))
+            return
+        if task.first_ids is None and now_s >= min(task.start_s, task.end_s):
+            task.first_ids = {stream: last_id + 1 for stream, last_id in record.last_ids.items()}
+        if task.last_ids is None:
+            task.fraction = min(max(now_s - task.start_s, 0) / max(task.end_s - task.start_s, 1e-9), 1)
+            if now_s >= task.end_s:
+                task.last_ids, task.stage, task.fraction = record.last_ids, "Analysing", 0.0
+        if not self._busy and self._worker.greeting is not None:
+            self._submit_next(task, record, now_s)
+
+    def _submit_next(self, task: Task, record: RecordWriter, now_s: float) -> None:
+        if task.last_ids:
+            if all(record.status.committed_id[name] >= last_id for name, last_id in task.last_ids.items()):
+                task.submitted = True
+                self._submit(task.kind, task, task.last_ids)
+            elif record.alarm:
+                self.cancel(f"The data did not reach the record. {record.alarm}")
+        elif task.on_preview and task.first_ids and now_s >= self._preview_due_s:
+            self._preview_due_s = math.inf
+            self._submit("coverage", task, record.status.committed_id)
+
+    def _submit(self, job: str, task: Task, last_ids: dict[str, int]) -> None:
+        assert self._worker is not None
+        assert self._record is not None
+        echo_ids, readout_ids = ([(task.first_ids or last_ids)[stream], last_ids[stream]] for stream in _STREAMS)
+        stretch = {
+            "path": str(self._record.path),
+            "echo_ids": echo_ids,
+            "readout_ids": readout_ids,
+            "table_id": task.table_id,
+        }
+        self._busy = True
+        self._worker.tell(job=job, stretch=stretch, setup=task.setup)
+
+    def _on_message(self, message: dict[str, Any]) -> None:
+        task = self.current
+        if task and "stage" in message:
+            task.stage, task.fraction = message["stage"], message["fraction"]
+        elif task:
+            self._busy, self._preview_due_s = False, time.perf_counter() + _PREVIEW_INTERVAL_S
+            if task.submitted:
+                self._conclude(message)
+            elif task.on_preview and "result" in message:  # An early preview fails for want of motion.
+                task.on_preview(message["result"])
+
+    def _conclude(self, outcome: dict[str, Any]) -> None:
+        task, self.current = self.current, None
+        if task:
+            self._on_outcome(task, outcome)
