@@ -14,6 +14,7 @@ from BiometricNavLib.atomic import atomic_path
 from BiometricNavLib.errors import FileError
 
 _MODULE_LOGICS = {
+    "Colors": "vtkSlicerColorLogic",
     "Cameras": "vtkSlicerCamerasModuleLogic",
     "SubjectHierarchy": "vtkSlicerSubjectHierarchyModuleLogic",
     "Volumes": "vtkSlicerVolumesLogic",
@@ -43,18 +44,22 @@ class StandaloneSlicer:
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)  # patient's right on the left
 
         self.application_logic = slicer.vtkSlicerApplicationLogic()
+        self.application_logic.SetHomeDirectory(self._scratch.name)  # where Slicer looks for its colour files
         self.application_logic.SetTemporaryPath(self._scratch.name)
         self.application_logic.SetMRMLScene(self.scene)
         self.application_logic.SetSliceLogics(vtk.vtkCollection())
         self.application_logic.SetViewLogics(vtk.vtkCollection())
-        self.module_logics: dict[str, Any] = {"Colors": self.application_logic.GetColorLogic()}
+        self.module_logics: dict[str, Any] = {
+            name: getattr(slicer, class_name)() for name, class_name in _MODULE_LOGICS.items()
+        }
         """By the name of Slicer's module, such as "Volumes"."""
-        self.module_logics |= {name: getattr(slicer, class_name)() for name, class_name in _MODULE_LOGICS.items()}
         for name, logic in self.module_logics.items():
             logic.SetMRMLApplicationLogic(self.application_logic)
             logic.SetMRMLScene(self.scene)
             self.application_logic.SetModuleLogic(name, logic)
-        self.module_logics["Colors"].AddDefaultColorNodes()
+        self.layout_logic = slicer.vtkMRMLLayoutLogic()
+        """Makes the layout node, and the view nodes of each layout that is chosen."""
+        self.layout_logic.SetMRMLScene(self.scene)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the scene and its data as one .mrb file, completely or not at all."""
@@ -74,6 +79,7 @@ class StandaloneSlicer:
             raise FileError(f"Cannot read {path}: {_one_line(messages)}")
 
     def close(self) -> None:
+        self.layout_logic.SetMRMLScene(None)
         self.scene.Clear(True)
         self._scratch.cleanup()
 
