@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+DEPTH_MM_PER_S = 1540e3 / 2
+"""Depth gained per second of echo time, in soft tissue."""
+
 
 @dataclass(frozen=True)
 class Acquisition:

@@ -25,16 +25,16 @@ def liver_phantom() -> Phantom:
         still(0.04, [cavity]),  # lung
         organ(1.2, [ellipsoid((-22, 48, 68), (42, 38, 62), (0.75, -0.45, 0.8))]),  # heart
         organ(0.3, [*domes, ellipsoid((0, 15, -190), (200, 150, 190))]),  # abdominal fat
-        organ(1.0, [ellipsoid((53, 14, -42), (92, 97, 102)), ellipsoid((-8, 48, 8), (84, 50, 38))]),  # liver
-        organ(0.3, [*below_liver, ellipsoid(kidneys[0][0], (33, 31, 58), kidneys[0][1])]),
+        organ(1.0, [ellipsoid((53, 14, -42), (92, 97, 102)), ellipsoid((-8, 48, 8), (84, 50, 38))], name="Liver"),
+        organ(0.3, [*below_liver, ellipsoid(kidneys[0][0], (33, 31, 58), kidneys[0][1])], name="Fat"),
         organ(
             1.25, [ellipsoid((-96, -14, -4), (22, 44, 46), (0.45, -0.1, 1)), *_stomach(0), *_bowel(0)]
         ),  # spleen, gut
         organ(0.14, [*_stomach(5), *_bowel(3), ellipsoid((52, 52, -52), (13, 13, 28), (-0.4, -0.8, 0.7))]),  # fluid
-        organ(1.55, [ellipsoid(centre, (27, 25, 52), axis) for centre, axis in kidneys]),  # cortex
+        organ(1.55, [ellipsoid(centre, (27, 25, 52), axis) for centre, axis in kidneys], name="Kidneys"),
         organ(1.0, [ellipsoid(centre, (20, 18, 43), axis) for centre, axis in kidneys]),  # medulla
         organ(0.3, hila),
-        organ(1.6, _veins()),
+        organ(1.6, _veins(), name="Veins"),
         organ(0.4, [ellipsoid(_LESION_RAS_MM, (11, 11, 11))]),
         still(0.6, [ellipsoid((x, -66, 0), (29, 20, 700)) for x in (-25, 25)]),  # muscles of the back
         still(1.5, tube(11, (-24, -30, 150), (-17, -12, 50), (-12, 2, -60), (-8, 8, -190))),  # aorta
@@ -97,7 +97,7 @@ def gel_phantom() -> Phantom:
     cross = [ellipsoid((-18, 0, 35), (3, 3, 24), (x, 0, 1)) for x in (-0.7, 0.7)]
     rails = [ellipsoid((x, y, 35), (4, 4, 44)) for x, y in ((0, 24), (-14, -22), (14, -22))]
     layers = [
-        Layer(1.0, [ellipsoid((0, 0, 35), (48, 42, 2000))], within=ends, within_moves=True),
+        Layer(1.0, [ellipsoid((0, 0, 35), (48, 42, 2000))], within=ends, within_moves=True, name="Gel"),
         Layer(0.0, [*rods, *cross, *rails, ellipsoid(_MARKER_RAS_MM, (8, 8, 8)), ellipsoid((8, 0, 4), (13, 13, 13))]),
         Layer(1.0, [ellipsoid((8, 0, 4), (8, 8, 30), across)]),  # the hole that makes a ring of the larger ball
     ]

@@ -50,6 +50,8 @@ class Layer:
     within: Ellipsoid | None = None
     """The layer is cut off outside this."""
     within_moves: bool = False
+    name: str = ""
+    """For the layers that a scene shows."""
 
 
 class Boundaries(NamedTuple):
