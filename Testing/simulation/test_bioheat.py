@@ -41,7 +41,8 @@ def test_a_vessel_cools_as_finite_differences_say():
     source, sink = np.exp(-(x**2 + y**2 + z**2) / 8), 0.01 + np.clip((1.5 - np.hypot(x - 3, z)) / 0.5 + 0.5, 0, 1)
     rise_c = np.zeros_like(source)
     for _ in range(300):
-        rise_c += 0.05 * (0.14 * ndimage.laplace(rise_c) / 0.25 - sink * rise_c + source)
+        curvature = sum(ndimage.correlate1d(rise_c, [-1, 16, -30, 16, -1], axis) for axis in range(3)) / 12 / 0.5**2
+        rise_c += 0.05 * (0.14 * curvature - sink * rise_c + source)
     assert np.abs(solver.rise_c - rise_c).max() < 0.01 * rise_c.max()
     assert rise_c[26, 20, 20] < 0.2 * rise_c[14, 20, 20]
 
