@@ -20,6 +20,7 @@ _EXPORTS = {
     ],
     "files.echoes": ["read_echoes"],
     "files.pairing": ["positions_at_echoes"],
+    "files.phase": ["read_phase"],
     "files.positions": ["read_positions"],
     "geometry": ["MotionAxes"],
     "mri.navigator": ["Navigator", "navigator_positions"],
