@@ -1,0 +1,1 @@
+"""Proton resonance frequency thermometry and thermal dose: arrays in, results out."""

@@ -1,0 +1,46 @@
+"""Signs that the phase sign is wrong, or that heat is going where it should not."""
+
+import numpy as np
+from scipy import ndimage
+
+from BiometricNavLib.thermometry.frame import COLD_FOCUS, HEATING_AWAY, Alarm
+from BiometricNavLib.thermometry.settings import ThermometrySettings
+
+CERTAIN_SIGMAS = 5.0
+
+
+def distance_mm(settings: ThermometrySettings, pixels: np.ndarray, focus: tuple[float, ...]) -> np.ndarray:
+    """From pixels (..., 2 or 3) to the focus within the plane, since a focus is long and crosses slices."""
+    return np.linalg.norm((pixels[..., -2:] - focus[-2:]) * settings.spacing_mm, axis=-1)
+
+
+def find_alarms(
+    settings: ThermometrySettings,
+    change_c: np.ndarray,
+    uncertainty_c: np.ndarray,
+    focus: tuple[float, ...] | None,
+    time_s: float,
+) -> tuple[Alarm, ...]:
+    limit_c = np.maximum(settings.alarm_c, CERTAIN_SIGMAS * uncertainty_c)
+    cold, hot = np.argwhere(change_c < -limit_c), change_c > limit_c
+    alarms = []
+    if settings.focus is not None:
+        cold = cold[distance_mm(settings, cold, settings.focus) <= settings.focus_radius_mm]
+    if len(cold):
+        pixel = tuple(cold[change_c[*cold.T].argmin()].tolist())
+        message = (
+            f"The focus reads {change_c[pixel]:.1f} C at {pixel}: phase_sign is {settings.phase_sign:+d}, "
+            f"and should probably be {-settings.phase_sign:+d}."
+        )
+        alarms.append(Alarm(COLD_FOCUS, message, time_s, pixel, float(change_c[pixel])))
+    if focus is not None and hot.any():
+        # Only summits count: the flank of a wide focus is not a second spot.
+        heights = np.where(hot, change_c, 0)
+        summits = np.argwhere(hot & (heights == ndimage.maximum_filter(heights, 3, axes=(-2, -1))))
+        summits = summits[distance_mm(settings, summits, focus) > settings.focus_radius_mm]
+        if len(summits):
+            pixel = tuple(summits[change_c[*summits.T].argmax()].tolist())
+            away_mm = distance_mm(settings, np.array(pixel), focus)
+            message = f"Heating of {change_c[pixel]:.1f} C at {pixel}, {away_mm:.0f} mm from the focus."
+            alarms.append(Alarm(HEATING_AWAY, message, time_s, pixel, float(change_c[pixel])))
+    return tuple(alarms)

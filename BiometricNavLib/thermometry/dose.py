@@ -1,0 +1,69 @@
+"""Thermal dose in cumulative equivalent minutes at 43 C (Sapareto and Dewey 1984), with bounds."""
+
+import numpy as np
+
+BOUND_SIGMAS = 2.0
+_HOTTEST_C = 120.0
+"""Dose is counted as if nothing were hotter, which keeps it finite."""
+_LN2 = float(np.log(2))
+
+
+def dose_cem43(start_c: np.ndarray, end_c: np.ndarray, duration_s: np.ndarray | float) -> np.ndarray:
+    """The integral of R^(43 - T) in minutes while T moves linearly; R is 0.5 from 43 C up and 0.25 below."""
+    low = np.minimum(np.minimum(start_c, end_c), _HOTTEST_C) - 43
+    high = np.minimum(np.maximum(start_c, end_c), _HOTTEST_C) - 43
+    # A span of a millikelvin at least lets one formula serve steady temperatures too.
+    high = np.maximum(high, low + 1e-3)
+    cool_low, warm_low = np.minimum(low, 0), np.maximum(low, 0)
+    cool = np.exp(2 * _LN2 * cool_low) * np.expm1(2 * _LN2 * (np.minimum(high, 0) - cool_low)) / 2
+    warm = np.exp(_LN2 * warm_low) * np.expm1(_LN2 * (np.maximum(high, 0) - warm_low))
+    return (cool + warm) / (high - low) * (duration_s / (60 * _LN2))
+
+
+class DoseMeter:
+    """Accumulates each pixel's dose, lower bound and upper bound between its own measurements.
+
+    The bounds follow the temperature less and plus two standard deviations. Across lost frames they also let it move
+    down or up as fast as that pixel has ever been seen to change.
+    """
+
+    def __init__(self, shape: tuple[int, ...], body_c: float, time_s: float) -> None:
+        self._body_c = body_c
+        self._totals = np.zeros((3, *shape))
+        self._last_c = np.full((3, *shape), body_c, np.float32)
+        self._last_s = np.full(shape, time_s)
+        self._fastest_c_per_s = np.zeros(shape, np.float32)
+        self._seen = np.zeros(shape, bool)
+
+    def add(self, change_c: np.ndarray, uncertainty_c: np.ndarray, time_s: float, interval_s: float) -> None:
+        """Count up to a frame that is NaN where unmeasured. `interval_s` is the usual time between frames."""
+        measured = np.isfinite(change_c)
+        margin_c = BOUND_SIGMAS * uncertainty_c
+        now_c = np.stack([change_c, change_c - margin_c, change_c + margin_c]) + np.float32(self._body_c)
+        now_c = np.where(measured, now_c, self._last_c)
+        elapsed_s = ((time_s - self._last_s) * measured).astype(np.float32)
+        rate = np.abs(now_c[0] - self._last_c[0]) / np.maximum(elapsed_s, np.float32(interval_s))
+        np.maximum(self._fastest_c_per_s, rate, out=self._fastest_c_per_s)
+        step = dose_cem43(self._last_c, now_c, elapsed_s)
+        if (gap := elapsed_s > 1.5 * interval_s).any():
+            for bound, sign in ((1, -1), (2, 1)):
+                start_c, end_c, span_s = self._last_c[bound][gap], now_c[bound][gap], elapsed_s[gap]
+                speed = np.maximum(self._fastest_c_per_s[gap], np.abs(end_c - start_c) / span_s) + 1e-9
+                turn_s = np.clip((span_s + sign * (end_c - start_c) / speed) / 2, 0, span_s)
+                turn_c = start_c + sign * speed * turn_s
+                step[bound][gap] = dose_cem43(start_c, turn_c, turn_s) + dose_cem43(turn_c, end_c, span_s - turn_s)
+        self._totals += step
+        self._last_c = now_c
+        self._last_s[measured] = time_s
+        self._seen |= measured
+
+    def read(self, time_s: float) -> np.ndarray:
+        """(3, ...): dose, lower and upper bound; NaN where never measured.
+
+        Where a pixel's last measurement is older than `time_s`, the upper bound supposes that it has heated since.
+        """
+        totals = np.where(self._seen, self._totals, np.nan)
+        if (overdue := self._seen & (self._last_s < time_s)).any():
+            start_c, span_s = self._last_c[2][overdue], time_s - self._last_s[overdue]
+            totals[2][overdue] += dose_cem43(start_c, start_c + self._fastest_c_per_s[overdue] * span_s, span_s)
+        return totals

@@ -1,0 +1,183 @@
+"""The default method: a Kalman filter on heat diffusion that gains freedom wherever the data demand it."""
+
+import numpy as np
+from scipy import linalg, special
+
+from BiometricNavLib.thermometry.drift import Drift
+from BiometricNavLib.thermometry.heat_state import HeatState
+from BiometricNavLib.thermometry.phase import PhaseMap
+from BiometricNavLib.thermometry.settings import ThermometrySettings
+from BiometricNavLib.thermometry.spots import Spot, SpotFinder, gaussian_rows
+
+_THRESHOLD = 5.6
+"""Standard deviations at which a spot is believed anywhere in a slice: noise passes it about once in 1,000 frames."""
+_EXPECTED_THRESHOLD = 4.0
+"""The same, in the few pixels at the focus or already warm."""
+_SPOTS_PER_FRAME = 4
+_MEMORY = 0.75
+_SWITCH_LOG_ODDS = -3.0
+_SHIFT_LOG_ODDS = -4.0
+_SOURCE_WANDER = 0.01
+_MISFIT_ENERGY = 4.0
+_UNSEEN_SHARE = 0.1
+_FRAMES_AVERAGED = 3.0
+
+
+class HeatFilter:
+    """One slice. Each frame, it predicts the heat, and unwraps the phase about that prediction.
+
+    It then weighs whether the power has switched or the heat has shifted, and searches the residual, and its recent
+    mean, for spots. Each spot adds modes to the state, so any shape is built up as the data come to show it. Whatever
+    still does not fit is taken straight from the measurement.
+    """
+
+    def __init__(self, shape: tuple[int, ...], settings: ThermometrySettings, focus: tuple[float, ...] | None) -> None:
+        self.state = HeatState(shape, settings.spacing_mm)
+        self._rad_per_c = settings.rad_per_c
+        self._drift = Drift(shape, settings.drift_order)
+        self._finder = SpotFinder(shape)
+        self._window = [rows / rows.sum(axis=1, keepdims=True) for rows in (gaussian_rows(n, 1.2) for n in shape)]
+        self._recent_c = np.zeros(shape, np.float32)
+        self._time_s: float | None = None
+        self._at_focus = np.zeros(shape, bool)
+        if focus is not None:
+            rows, columns = np.indices(shape)
+            self._at_focus = np.hypot(rows - focus[0], columns - focus[1]) <= 2.5
+
+    def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """The heat that remains at a time, and its variance, with the power off and the baselines new."""
+        self.state.switch_off()
+        self._advance(time_s, interval_s)
+        self._drift.phase_rad[:] = self._recent_c[:] = 0
+        return self.state.fields[0].copy(), self.state.variance_c2()
+
+    def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """The temperature change and its variance, (rows, columns) each."""
+        state = self.state
+        elapsed_s = self._advance(time_s, interval_s)
+        innovation_c = self._drift.unwrap(phase.phase_rad - self._rad_per_c * state.fields[0], phase.weight)
+        innovation_c /= self._rad_per_c
+        measured_c = state.fields[0] + innovation_c
+        self._weigh(phase.weight * self._rad_per_c**2)
+        innovation_c -= self._drift.fit(innovation_c)
+        self._innovation_c = innovation_c
+        if state.heated:
+            self._allow_for_events(elapsed_s)
+        amounts, root, residual_c = self._solve()
+        if (gain := self._finder.noise_gain(residual_c)) > 1.15:
+            self._weigh(self._weight / min(gain, 3.0) ** 2)
+            amounts, root, residual_c = self._solve()
+
+        expected = self._at_focus | (np.abs(state.fields[0]) > 1)
+        threshold = np.where(expected, np.float32(_EXPECTED_THRESHOLD), np.float32(_THRESHOLD))
+        recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - _MEMORY) / (1 + _MEMORY)) ** 0.5
+        for _ in range(_SPOTS_PER_FRAME):
+            sudden = self._finder.strongest(residual_c, threshold)
+            slow = self._finder.strongest(self._with_recent(residual_c), threshold * recent_sd)
+            if max(sudden.excess, slow.excess) < 1:
+                break
+            is_sudden = sudden.excess >= slow.excess
+            self._admit(sudden if is_sudden else slow, elapsed_s, is_sudden)
+            amounts, root, residual_c = self._solve()
+        horizon_s = max(3 * interval_s, 3.0)
+        if state.heated:
+            state.correct(amounts, root, horizon_s)
+        self._drift.phase_rad += self._rad_per_c * (measured_c - state.fields[0] - residual_c)
+
+        pixel_variance = 1 / np.maximum(self._weight, np.float32(1e-6))
+        trust = self._take_misfit(residual_c)
+        self._recent_c = self._with_recent(residual_c * (1 - trust))
+        # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
+        repeated = 1 + phase.fixed_share * (_FRAMES_AVERAGED - 1)
+        variance = repeated * state.variance_c2() + (trust + _UNSEEN_SHARE**2) * pixel_variance
+        change_c = state.fields[0].copy()
+        if state.heated:
+            state.fit_box(horizon_s)
+        return change_c, variance
+
+    def _advance(self, time_s: float, interval_s: float) -> float:
+        elapsed_s = interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6)
+        self._time_s = time_s
+        self.state.advance(elapsed_s, int(np.clip(round(elapsed_s / interval_s), 1, 16)))
+        return elapsed_s
+
+    def _weigh(self, weight: np.ndarray) -> None:
+        self._weight = weight
+        self._drift.weigh(weight)
+        self._finder.weigh(weight)
+
+    def _smoothed(self, values: np.ndarray) -> np.ndarray:
+        return self._window[0] @ values @ self._window[1].T
+
+    def _with_recent(self, residual_c: np.ndarray) -> np.ndarray:
+        return _MEMORY * self._recent_c + (1 - _MEMORY) * residual_c * (self._weight > 0)
+
+    def _normal_equations(self, modes_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the frame says about the amounts of some modes, once drift has explained all that it can."""
+        box = self.state.box
+        weighted = modes_c * self._weight[box]
+        overlap = self._drift.overlap(weighted, box).astype(float)
+        flat = weighted.reshape(len(weighted), -1)
+        information = flat @ modes_c.reshape(flat.shape).T - overlap @ overlap.T
+        # Single-precision sums can leave a very precise frame's matrix slightly indefinite.
+        information += np.diag(1e-5 * (np.diag(information) + np.sum(overlap**2, axis=1)))
+        return information, (flat @ self._innovation_c[box].ravel()).astype(float)
+
+    def _solve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The modes' amounts, a square root of their covariance, and the residual."""
+        if not self.state.heated:
+            return np.zeros(0), np.zeros((0, 0)), self._innovation_c
+        modes_c = self.state.modes[:, 0]
+        information, evidence = self._normal_equations(modes_c)
+        root = linalg.lapack.dtrtri(np.linalg.cholesky(information + np.eye(len(evidence))), lower=True)[0].T
+        amounts = root @ (root.T @ evidence)
+        residual_c = self._innovation_c.copy()
+        residual_c[self.state.box] -= np.tensordot(amounts.astype(np.float32), modes_c, 1)
+        return amounts, root, residual_c - self._drift.fit(residual_c)
+
+    def _allow_for_events(self, elapsed_s: float) -> None:
+        """Let the source change shape slowly; and let it switch, or the heat shift, as far as this frame suggests."""
+        state = self.state
+        fields = state.boxed
+        source, nothing = fields[1], np.zeros_like(fields[1])
+        down, across = np.gradient(fields, axis=(1, 2))
+        reshaped = np.stack([source, down[1], across[1], *np.gradient(down[1]), np.gradient(across[1], axis=1)])
+        state.add_modes(_SOURCE_WANDER * elapsed_s**0.5 * np.stack([elapsed_s / 2 * reshaped, reshaped], axis=1))
+        # The power may switch at any moment of the interval, hence a mode for the mean effect and one for its spread.
+        switch = np.array([[0.6 * elapsed_s * source, source], [0.35 * elapsed_s * source, nothing]])
+        events = np.concatenate([switch, [down, across]])
+        known = len(state.modes)
+        information, evidence = self._normal_equations(np.concatenate([state.modes[:, 0], events[:, 0]]))
+        explained = np.linalg.solve(information[:known, :known] + np.eye(known), information[:known, known:])
+        information = information[known:, known:] - information[known:, :known] @ explained
+        evidence = evidence[known:] - evidence[:known] @ explained
+        for pair, prior_log_odds in ((slice(0, 2), _SWITCH_LOG_ODDS), (slice(2, 4), _SHIFT_LOG_ODDS)):
+            precision = information[pair, pair] + np.eye(2)
+            amounts = np.linalg.solve(precision, evidence[pair])
+            chance = special.expit(prior_log_odds + (amounts @ evidence[pair] - np.linalg.slogdet(precision)[1]) / 2)
+            if pair.start == 0:
+                # Errors in the source's shape scale with its power.
+                state.modes[:, 1] *= min(abs(1 + chance * amounts[0]), 1.0)
+            share = chance / (1 + (1 - chance) * max(np.trace(information[pair, pair]), 0))
+            state.add_modes(share**0.5 * events[pair])
+
+    def _admit(self, spot: Spot, elapsed_s: float, sudden: bool) -> None:
+        """Free the temperature and the source to take any smooth shape around a spot."""
+        self.state.include((spot.row, spot.column), 4 * spot.width)
+        shapes = spot.shapes(self.state.box)
+        rise_s = elapsed_s if sudden else elapsed_s / (1 - _MEMORY)
+        alone = 0.5 * shapes[:6]
+        self.state.add_modes(np.concatenate([np.stack([shapes, shapes / rise_s], 1), np.stack([alone, 0 * alone], 1)]))
+        self._recent_c[self.state.box] *= shapes[0] < 0.05 * abs(spot.height_c)
+
+    def _take_misfit(self, residual_c: np.ndarray) -> np.ndarray:
+        """Where the residual is far above the noise, believe the measurement; return how far, from 0 to 1."""
+        energy = self._smoothed(self._weight * residual_c**2)
+        misfit = (energy > _MISFIT_ENERGY) & (self._weight > 0)
+        trust = misfit * (1 - 1 / np.maximum(energy, 1))
+        if misfit.any():
+            rows, columns = np.nonzero(misfit)
+            self.state.include((rows.min(), columns.min()), 2)
+            self.state.include((rows.max(), columns.max()), 2)
+            self.state.fields[0] += trust * residual_c
+        return trust

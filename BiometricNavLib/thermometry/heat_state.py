@@ -1,0 +1,143 @@
+"""A slice's temperature and heat source under the bio-heat equation, with a covariance of low rank."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+
+Box = tuple[slice, slice]
+
+_RANK = 40
+_PRIOR = np.array([np.log(0.14), 0.005])
+"""The logarithm of diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
+_PRIOR_SD = np.array([0.6, 0.015])
+_WANDER_PER_ROOT_S = np.array([0.005, 0.0006])
+_LIMITS = np.array([[np.log(0.005), -0.01], [np.log(2.0), 0.3]])
+_NEGLIGIBLE_C = 0.04
+_BOX_STEP = 4
+
+
+class HeatState:
+    """dT/dt = D laplacian(T) - w T + S, where the source S, D and w are estimated along with T.
+
+    The covariance is the sum of the outer products of a few modes, each a joint error of (T, S) and (log D, w). The
+    modes span only the box that holds the heat, so an unheated slice costs nothing.
+    """
+
+    def __init__(self, shape: tuple[int, ...], spacing_mm: np.ndarray) -> None:
+        self._spacing_mm = spacing_mm
+        self.fields = np.zeros((2, *shape), np.float32)
+        """T in C, and S in C/s."""
+        self.tissue = _PRIOR.copy()
+        self._forget()
+
+    def _forget(self) -> None:
+        self.fields[:] = 0
+        self.box: Box = (slice(0, 0), slice(0, 0))
+        self.modes = np.zeros((2, 2, 0, 0), np.float32)
+        """(modes, 2, box rows, box columns)."""
+        self.tissue_modes = np.diag(_PRIOR_SD)
+
+    @property
+    def heated(self) -> bool:
+        return self.modes.size > 0
+
+    @property
+    def boxed(self) -> np.ndarray:
+        return self.fields[:, *self.box]
+
+    def variance_c2(self) -> np.ndarray:
+        variance = np.zeros_like(self.fields[0])
+        variance[self.box] = np.einsum("mij,mij->ij", self.modes[:, 0], self.modes[:, 0])
+        return variance
+
+    def advance(self, duration_s: float, steps: int) -> None:
+        if not self.heated:
+            return
+        step_s = duration_s / steps
+        diffusivity, loss = float(np.exp(self.tissue[0])), float(self.tissue[1])
+        self.add_modes(np.zeros((2, *self.boxed.shape), np.float32), np.diag(_WANDER_PER_ROOT_S * duration_s**0.5))
+        (down, down_rate), (across, across_rate) = (
+            _diffusion(size, spacing, diffusivity * step_s)
+            for size, spacing in zip(self.modes.shape[2:], self._spacing_mm, strict=True)
+        )
+        down *= np.float32(np.exp(-loss * step_s))
+        fields = self.boxed
+        for _ in range(steps):
+            spread = down @ fields[0] @ across
+            sensitivity = np.stack([down_rate @ spread + spread @ across_rate, -step_s * spread])
+            fields[0] = spread + step_s * fields[1]
+            by_tissue = np.tensordot(self.tissue_modes.astype(np.float32), sensitivity, 1)
+            self.modes[:, 0] = down @ self.modes[:, 0] @ across + step_s * self.modes[:, 1] + by_tissue
+
+    def add_modes(self, modes: np.ndarray, tissue_modes: np.ndarray | None = None) -> None:
+        self.modes = np.concatenate([self.modes, modes], dtype=np.float32)
+        self.tissue_modes = np.vstack(
+            [self.tissue_modes, np.zeros((len(modes), 2)) if tissue_modes is None else tissue_modes]
+        )
+
+    def correct(self, amounts: np.ndarray, root: np.ndarray, horizon_s: float) -> None:
+        """Move along the modes by `amounts`, whose covariance is root @ root.T, and keep the modes that matter most.
+
+        A source matters by the heat that it would add in `horizon_s`.
+        """
+        flat = self.modes.reshape(len(self.modes), 2, -1)
+        self.boxed[:] += np.tensordot(amounts.astype(np.float32), self.modes, 1)
+        self.tissue = np.clip(self.tissue + amounts @ self.tissue_modes, *_LIMITS)
+        if len(root) > _RANK:
+            tissue = self.tissue_modes / _PRIOR_SD * 30
+            gram = flat[:, 0] @ flat[:, 0].T + horizon_s**2 * (flat[:, 1] @ flat[:, 1].T) + tissue @ tissue.T
+            root = root @ np.linalg.eigh(root.T @ gram @ root)[1][:, -_RANK:]
+        self.modes = np.tensordot(root.T.astype(np.float32), self.modes, 1)
+        self.tissue_modes = root.T @ self.tissue_modes
+
+    def switch_off(self) -> None:
+        self.fields[1] = self.modes[:, 1] = 0
+
+    def fit_box(self, horizon_s: float) -> None:
+        """Follow the heat as it spreads and fades."""
+        size_c = np.abs(self.boxed[0]) + horizon_s * np.abs(self.boxed[1]) + np.sqrt(self.variance_c2()[self.box])
+        rows, columns = np.nonzero(size_c > _NEGLIGIBLE_C)
+        if not len(rows):
+            self._forget()
+            return
+        corner = np.array([span.start for span in self.box])
+        self._move_box(corner + (rows.min(), columns.min()) - 1, corner + (rows.max(), columns.max()) + 2)
+
+    def include(self, centre: tuple[int, int], reach: float) -> None:
+        low, high = np.subtract(centre, reach), np.add(centre, reach + 1)
+        if self.heated:
+            low = np.minimum(low, [span.start for span in self.box])
+            high = np.maximum(high, [span.stop for span in self.box])
+        self._move_box(low, high)
+
+    def _move_box(self, low: np.ndarray, high: np.ndarray) -> None:
+        low = np.maximum(np.floor(low / _BOX_STEP) * _BOX_STEP, 0).astype(int)
+        high = np.minimum(np.ceil(high / _BOX_STEP) * _BOX_STEP, self.fields.shape[1:]).astype(int)
+        box = (slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1])))
+        if box == self.box:
+            return
+        modes = np.zeros((len(self.modes), 2, *(high - low)), np.float32)
+        if self.heated:
+            shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, self.box, strict=True)]
+            new, old = (
+                [slice(start - span.start, stop - span.start) for (start, stop), span in zip(shared, one, strict=True)]
+                for one in (box, self.box)
+            )
+            modes[:, :, *new] = self.modes[:, :, *old]
+        fields = np.zeros_like(self.fields)
+        fields[:, *box] = self.fields[:, *box]
+        self.box, self.modes, self.fields = box, modes, fields
+
+
+@lru_cache(maxsize=16)
+def _cosines(size: int) -> np.ndarray:
+    return fft.dct(np.eye(size), norm="ortho", axis=0)
+
+
+def _diffusion(size: int, spacing_mm: float, spread_mm2: float) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis: the matrix that diffuses for D t = `spread_mm2`, and its logarithm."""
+    cosines = _cosines(size)
+    exponents = -spread_mm2 * (np.pi * np.arange(size) / (size * spacing_mm)) ** 2
+    spread, rate = ((cosines.T * gains) @ cosines for gains in (np.exp(exponents), exponents))
+    return spread.astype(np.float32), rate.astype(np.float32)

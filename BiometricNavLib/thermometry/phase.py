@@ -1,0 +1,67 @@
+"""A slice's phase against its reference, with the noise of each pixel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+MIN_SNR = 3.0
+_MAX_SNR = 2000.0
+MAD_TO_SD = 1.4826
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseMap:
+    phase_rad: np.ndarray
+    """(rows, columns), wrapped."""
+    weight: np.ndarray
+    """One over the phase's variance (Schwartz 2012, equation 6.6); zero where unmeasured."""
+    fixed_share: float
+    """The part of that variance which is the reference's, and so is the same in every frame."""
+
+
+def wrapped(phase_rad: np.ndarray) -> np.ndarray:
+    return phase_rad - 2 * np.pi * np.rint(phase_rad / (2 * np.pi))
+
+
+def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: float, excluded: np.ndarray) -> PhaseMap:
+    """Compare (coils, rows, columns) with its reference, weighting each coil by its signal; with none, take one coil.
+
+    The noise comes from second differences between neighbours, which smooth heating and drift hardly reach.
+    """
+    unit = np.float32(max(np.abs(image).max(), 1e-30))
+    image = image / unit
+    if reference is None:
+        product, power, noise_share = image[0], np.abs(image[0]) ** 2, 0.0
+    else:
+        product = np.sum(image * (reference / unit).conj(), axis=0)
+        # A pixel that has gone dark is as noisy as its present signal says, however bright its reference.
+        power = np.minimum(np.abs(product), 2 * np.sum(np.abs(image) ** 2, axis=0))
+    phase_rad = np.angle(product)
+    bright_power = float(np.sum(power**2) / max(np.sum(power), 1e-30))
+    corners = np.minimum(np.minimum(power[1:, 1:], power[:-1, :-1]), np.minimum(power[1:, :-1], power[:-1, 1:]))
+    bright = corners > 0.1 * bright_power
+    if bright.sum() < 4:
+        return PhaseMap(phase_rad, np.zeros_like(power), 0.0)
+    twist = wrapped(np.diff(np.diff(phase_rad, axis=0), axis=1))
+    inverse = 1 / np.maximum(power, np.float32(1e-12))
+    spread = np.sqrt(inverse[1:, 1:] + inverse[:-1, :-1] + inverse[1:, :-1] + inverse[:-1, 1:])
+    variance = max(robust_sd((twist / spread)[bright]) ** 2, bright_power / _MAX_SNR**2)
+    strong = power > MIN_SNR**2 * len(image) ** 0.5 * variance / (1 + noise_share)
+    padded = np.pad(strong, 1, mode="edge").view(np.uint8)
+    across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    measured = strong & (across[:-2] + across[1:-1] + across[2:] >= 4) & ~excluded
+    return PhaseMap(phase_rad, power * measured / np.float32(variance), noise_share / (1 + noise_share))
+
+
+def robust_sd(values: np.ndarray) -> float:
+    """The standard deviation of values centred on zero, from their median size."""
+    sizes = np.abs(values).ravel()
+    return MAD_TO_SD * float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
+
+
+def polynomial_basis(shape: tuple[int, ...], order: int) -> np.ndarray:
+    """(terms, rows, columns): products of Legendre polynomials up to a total order, the constant first."""
+    down, across = (legendre.legvander(np.linspace(-1, 1, size), max(order, 0)).T for size in shape)
+    terms = [np.outer(down[i], across[j]) for i in range(order + 1) for j in range(order + 1 - i)]
+    return np.reshape(terms, (-1, *shape))

@@ -1,0 +1,154 @@
+"""Temperature and dose of a whole series of images."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.arrays import numeric_array, real_array
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.progress import Progress, no_progress
+from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Alarm
+from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
+from BiometricNavLib.thermometry.thermometer import Thermometer
+
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True, eq=False)
+class Heating:
+    """Maps are NaN where unmeasured and in invalid frames. With slices, they have that axis before their rows."""
+
+    times_s: np.ndarray
+    change_c: np.ndarray
+    """(frames, rows, columns); zero in the baselines."""
+    uncertainty_c: np.ndarray
+    """One standard deviation."""
+    peak_c: np.ndarray
+    """(frames,): the largest change in each."""
+    peak_uncertainty_c: np.ndarray
+    dose_cem43: np.ndarray
+    """(rows, columns)."""
+    dose_lower_cem43: np.ndarray
+    dose_upper_cem43: np.ndarray
+    valid: np.ndarray
+    """(frames,)."""
+    reasons: tuple[str, ...]
+    """Why each invalid frame is so; empty for the others."""
+    states: tuple[str, ...]
+    """Each frame's: "baseline", "heating", "no heating found" or "invalid"."""
+    state: str
+    """"heating" if any frame shows it, "invalid" if none was measured, and otherwise "no heating found"."""
+    focus: tuple[float, ...] | None
+    """As given, or as found."""
+    alarms: tuple[Alarm, ...]
+    """Each alarm, at the frame where it began."""
+
+
+def temperature(
+    images: ArrayLike,
+    *,
+    echo_time_s: float,
+    field_t: float,
+    pixel_mm: float | tuple[float, float],
+    frame_interval_s: float | None = None,
+    baselines: int,
+    focus: tuple[float, ...] | None = None,
+    times_s: ArrayLike | None = None,
+    positions_mm: ArrayLike | None = None,
+    directions: ArrayLike | None = None,
+    valid: ArrayLike | None = None,
+    method: str = "default",
+    phase_sign: int = 1,
+    body_c: float = 37.0,
+    progress: Progress = no_progress,
+    **more_settings: Any,
+) -> Heating:
+    """Measure complex images (frames, rows, columns), of which the first `baselines` are unheated.
+
+    Give `frame_interval_s` or `times_s`. Times, positions, directions and `valid` have one row a frame. Other keywords
+    are fields of `ThermometrySettings`, such as `fat_mask`, and `axes=("slices", "coils")` for images of
+    (frames, slices, coils, rows, columns).
+    """
+    if unknown := more_settings.keys() - ThermometrySettings.__dataclass_fields__.keys():
+        raise InputError(f"Thermometry has no setting named {', '.join(sorted(unknown))}.")
+    settings = ThermometrySettings(
+        echo_time_s,
+        field_t,
+        pixel_mm,
+        focus,
+        method,
+        phase_sign,
+        body_c,
+        frame_interval_s=frame_interval_s,
+        **more_settings,
+    )
+    series = numeric_array("images", images)
+    if series.ndim < 3:
+        raise InputError(f"images must be (frames, rows, columns), not {series.shape}.")
+    count, fewest = len(series), int(method not in REFERENCELESS_METHODS)
+    if not isinstance(baselines, Integral) or not fewest <= baselines < count:
+        raise InputError(
+            f"baselines must be a whole number, at least {fewest} and under the {count} frames; not {baselines!r}."
+        )
+    if times_s is None:
+        if settings.frame_interval_s is None:
+            raise InputError("Dose needs the frames' times: give frame_interval_s or times_s.")
+        times_s = np.arange(count) * settings.frame_interval_s
+    times = np.array(_per_frame("times_s", times_s, count), float)
+    positions, senses = _per_frame("positions_mm", positions_mm, count, 2), _per_frame("directions", directions, count)
+    usable = [True] * count if valid is None else [bool(flag > 0) for flag in _per_frame("valid", valid, count)]
+
+    thermometer = Thermometer(settings)
+    reasons, states = [""] * count, [BASELINE] * count
+    for index in range(baselines):
+        if usable[index] and (positions_mm is None or np.isfinite(positions[index]).all()):
+            thermometer.add_baseline(series[index], times[index], positions[index], senses[index])
+        else:
+            reasons[index], states[index] = "The baseline was marked invalid, or its position is unknown.", INVALID
+    if fewest and BASELINE not in states[:baselines]:
+        raise InputError("None of the baselines is valid.")
+
+    peaks = np.full((2, count), np.nan)
+    alarms: list[Alarm] = []
+    sounding: set[str] = set()
+    for index in range(baselines, count):
+        frame = thermometer.update(series[index], times[index], positions[index], senses[index], usable[index])
+        if index == baselines:
+            maps = np.full((2, count, *frame.change_c.shape), np.nan, np.float32)
+        maps[:, index] = frame.change_c, frame.uncertainty_c
+        peaks[:, index] = frame.peak_c, frame.peak_uncertainty_c
+        reasons[index], states[index] = frame.reason, frame.state
+        if frame.valid:
+            alarms += [alarm for alarm in frame.alarms if alarm.kind not in sounding]
+            sounding = {alarm.kind for alarm in frame.alarms}
+        progress("Temperature", (index + 1) / count)
+    unheated = np.equal(states, BASELINE)
+    maps[:, unheated], peaks[:, unheated] = np.where(np.isnan(frame.dose_cem43), np.nan, 0), 0
+    return Heating(
+        times_s=times,
+        change_c=maps[0],
+        uncertainty_c=maps[1],
+        peak_c=peaks[0],
+        peak_uncertainty_c=peaks[1],
+        dose_cem43=frame.dose_cem43,
+        dose_lower_cem43=frame.dose_lower_cem43,
+        dose_upper_cem43=frame.dose_upper_cem43,
+        valid=np.not_equal(states, INVALID),
+        reasons=tuple(reasons),
+        states=tuple(states),
+        state=next((state for state in (HEATING, NO_HEATING) if state in states), INVALID),
+        focus=frame.focus,
+        alarms=tuple(alarms),
+    )
+
+
+def _per_frame(name: str, values: ArrayLike | None, count: int, most_axes: int = 1) -> list[Any]:
+    if values is None:
+        return [None] * count
+    array = real_array(name, values)
+    if not 1 <= array.ndim <= most_axes or len(array) != count:
+        raise InputError(f"{name} must have one entry for each of the {count} frames, not the shape {array.shape}.")
+    return list(array)

@@ -1,0 +1,77 @@
+"""Find what a temperature map has missed, by matched filters of several widths."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import hermite_e
+
+from BiometricNavLib.thermometry.phase import robust_sd
+
+WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0)
+"""Standard deviations, in pixels."""
+_SHAPE_ORDER = 4
+_SHAPE_DECAY = 0.45
+_TERMS = [(i, order - i) for order in range(_SHAPE_ORDER + 1) for i in range(order + 1)]
+
+
+@dataclass(frozen=True)
+class Spot:
+    row: int
+    column: int
+    width: float
+    height_c: float
+    excess: float
+    """Its significance over the threshold where it lies."""
+
+    def shapes(self, box: tuple[slice, slice]) -> np.ndarray:
+        """(terms, rows, columns): the Gaussian and its derivatives, which move, stretch, skew and flatten it."""
+        factors = []
+        sizes = [_SHAPE_DECAY**n / math.sqrt(math.factorial(n)) for n in range(_SHAPE_ORDER + 1)]
+        for span, centre in zip(box, (self.row, self.column), strict=True):
+            x = (np.arange(span.start, span.stop) - centre) / self.width
+            factors.append((hermite_e.hermevander(x, _SHAPE_ORDER) * sizes).T * np.exp(-np.minimum(x**2 / 2, 30)))
+        down, across = (factor[list(orders)] for factor, orders in zip(factors, zip(*_TERMS, strict=True), strict=True))
+        return (abs(self.height_c) * down[:, :, None] * across[:, None, :]).astype(np.float32)
+
+
+def gaussian_rows(size: int, width: float, stride: int = 1) -> np.ndarray:
+    """A matrix whose rows are Gaussians of height 1, centred on every `stride`-th pixel."""
+    exponent = 0.5 * ((np.arange(0, size, stride)[:, None] - np.arange(size)) / width) ** 2
+    return np.where(exponent < 12, np.exp(-np.minimum(exponent, 12)), 0).astype(np.float32)
+
+
+class SpotFinder:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        strides = {width: max(1, int(width / 1.3)) for width in WIDTHS if width <= max(min(shape) / 6, 1.1)}
+        self._filters = [
+            (width, stride, gaussian_rows(shape[0], width, stride), gaussian_rows(shape[1], width, stride).T.copy())
+            for width, stride in strides.items()
+        ]
+        self._squares = [(down**2, across**2) for _, _, down, across in self._filters]
+        self._norms: list[np.ndarray] = []
+        self._weight = np.zeros(shape, np.float32)
+
+    def weigh(self, weight: np.ndarray) -> None:
+        """Set one over each pixel's variance, for the searches that follow."""
+        self._weight = weight
+        self._norms = [np.sqrt(down @ weight @ across + np.float32(1e-12)) for down, across in self._squares]
+
+    def noise_gain(self, residual_c: np.ndarray) -> float:
+        """How much noisier small patches are than independent pixels would be, as after zero filling."""
+        _, _, down, across = self._filters[1]
+        scores = down @ (self._weight * residual_c) @ across / self._norms[1]
+        return robust_sd(scores[self._weight > 0])
+
+    def strongest(self, residual_c: np.ndarray, threshold: np.ndarray) -> Spot:
+        """The spot that stands highest over a map of thresholds, which are in standard deviations."""
+        weighted = self._weight * residual_c
+        best = Spot(0, 0, 1.0, 0.0, 0.0)
+        for (width, stride, down, across), norm in zip(self._filters, self._norms, strict=True):
+            scores = down @ weighted @ across / norm
+            excess = np.abs(scores) / threshold[::stride, ::stride] * (self._weight[::stride, ::stride] > 0)
+            at = np.unravel_index(excess.argmax(), excess.shape)
+            if excess[at] > best.excess:
+                row, column = (int(index) * stride for index in at)
+                best = Spot(row, column, width, float(scores[at] / norm[at]), float(excess[at]))
+        return best

@@ -1,0 +1,208 @@
+"""Temperature and dose, one frame at a time."""
+
+import math
+from collections import deque
+from statistics import median_low
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.arrays import real_array
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms
+from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, blended, checked_position
+from BiometricNavLib.thermometry.dose import DoseMeter
+from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame
+from BiometricNavLib.thermometry.heat_filter import HeatFilter
+from BiometricNavLib.thermometry.phase import PhaseMap, phase_map
+from BiometricNavLib.thermometry.referenceless import Referenceless
+from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
+from BiometricNavLib.thermometry.subtraction import Subtraction
+
+_CARRY_ERROR = 0.1
+"""The share of carried heat by which the model of cooling may be wrong, beyond its own stated error."""
+
+
+class Thermometer:
+    """Feed it baselines, then frames, in order of time. The same calls always give the same results.
+
+    Images are complex, in the organ frame, with the axes that the settings name. Times and positions are those of the
+    centre of k-space. A direction is the sign of the position's rate of change.
+    """
+
+    def __init__(self, settings: ThermometrySettings) -> None:
+        self.settings = settings
+        self._shape: tuple[int, ...] = ()
+        self._time_s = -math.inf
+        self._intervals_s: deque[float] = deque(maxlen=9)
+        self._running_peak_c = math.nan
+        self._focus, self._focus_c = settings.focus, 0.0
+        self._dose: DoseMeter | None = None
+        self.invalidate_baselines("There are no baselines.")
+
+    @property
+    def coverage(self) -> Coverage:
+        return self._baselines.coverage
+
+    def rebaseline(self) -> None:
+        """Start new baselines, with the power off. The heat that remains carries over; dose and peak persist."""
+        self.invalidate_baselines("There are no new baselines yet.")
+
+    def invalidate_baselines(self, reason: str) -> None:
+        """Drop the baselines: frames are invalid, for this reason, until there are new ones. Heat carries over."""
+        self._baselines = PositionBins(self.settings.coverage_margin_mm, self.settings.coverage_gap_mm)
+        self._without_baselines = reason
+        self._reference_heat_c: np.ndarray | None = None
+
+    def add_baseline(
+        self, image: ArrayLike, time_s: float, position_mm: ArrayLike | None = None, direction: float | None = None
+    ) -> None:
+        """Add an image taken with the power off."""
+        stack, position = self._accept(image, time_s), self._position(position_mm)
+        self._baselines.add(self._cooled(stack, self._carry(float(time_s))), position, direction, align=True)
+        self._tick(float(time_s))
+
+    def update(
+        self,
+        image: ArrayLike,
+        time_s: float,
+        position_mm: ArrayLike | None = None,
+        direction: float | None = None,
+        valid: bool = True,
+        *,
+        reference: Reference | None = None,
+    ) -> Frame:
+        """Measure a frame. `reference`, as from `LineBaselines`, takes the place of the baselines kept here."""
+        stack, position = self._accept(image, time_s), self._position(position_mm)
+        phases = self._phases(stack, position, direction, reference) if valid else "The frame was marked invalid."
+        time_s = float(time_s)
+        previous_s = self._tick(time_s)
+        if self._dose is None:
+            start_s = previous_s if math.isfinite(previous_s) else time_s
+            self._dose = DoseMeter(self._excluded.shape, self.settings.body_c, start_s)
+        maps = np.full((2, *self._excluded.shape), np.nan, np.float32)
+        if not isinstance(phases, str):
+            for index, (estimator, phase) in enumerate(zip(self._estimators, phases, strict=True)):
+                if phase.weight.any():
+                    change_c, variance = estimator.estimate(phase, time_s, self._interval_s)
+                    found = change_c, np.sqrt(variance + self._carried_variance[index])
+                    maps[:, index] = np.where(phase.weight > 0, found, np.nan)
+            self._dose.add(maps[0], maps[1], time_s, self._interval_s)
+        doses = self._dose.read(time_s)
+        if not self.settings.has_slices:
+            maps, doses = maps[:, 0], doses[:, 0]
+        return self._frame(maps[0], maps[1], doses, phases if isinstance(phases, str) else "")
+
+    def _frame(self, change_c: np.ndarray, uncertainty_c: np.ndarray, doses: np.ndarray, reason: str) -> Frame:
+        measured = np.isfinite(change_c)
+        state, peak_c, peak_uncertainty_c = INVALID, math.nan, math.nan
+        if measured.any():
+            hottest = np.unravel_index(np.nanargmax(change_c), change_c.shape)
+            peak_c, peak_uncertainty_c = float(change_c[hottest]), float(uncertainty_c[hottest])
+            sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
+            state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING
+            self._running_peak_c = float(np.fmax(self._running_peak_c, peak_c))
+            if self.settings.focus is None and state == HEATING and peak_c > self._focus_c:
+                self._focus, self._focus_c = tuple(map(float, hottest)), peak_c
+        else:
+            reason = reason or "No pixel has enough signal."
+        return Frame(
+            time_s=self._time_s,
+            state=state,
+            reason=reason,
+            change_c=change_c,
+            uncertainty_c=uncertainty_c,
+            measured=measured,
+            peak_c=peak_c,
+            peak_uncertainty_c=peak_uncertainty_c,
+            running_peak_c=self._running_peak_c,
+            dose_cem43=doses[0],
+            dose_lower_cem43=doses[1],
+            dose_upper_cem43=doses[2],
+            focus=self._focus,
+            alarms=find_alarms(self.settings, change_c, uncertainty_c, self._focus, self._time_s),
+        )
+
+    def _phases(
+        self, stack: np.ndarray, position_mm: np.ndarray, direction: float | None, given: Reference | None
+    ) -> list[PhaseMap] | str:
+        """Each slice against its reference, or the reason why there is none."""
+        if self.settings.method in REFERENCELESS_METHODS:
+            return [phase_map(image, None, 0, fat) for image, fat in zip(stack, self._excluded, strict=True)]
+        if given is not None:
+            image = self.settings.stacked(given.image)
+            if image.shape != stack.shape:
+                raise InputError(f"The reference's shape, {np.shape(given.image)}, is not the frame's.")
+            if self._reference_heat_c is None:
+                self._reference_heat_c = self._carry(self._time_s if given.time_s is None else given.time_s)
+            reference = Reference(self._cooled(image, self._reference_heat_c), given.noise_share)
+        elif not self._baselines:
+            return self._without_baselines
+        elif not np.isfinite(position_mm).all():
+            return "The frame's position is unknown."
+        elif not (around := self._baselines.around(position_mm, direction)):
+            return f"The position {np.round(position_mm, 1).tolist()} mm is outside the baselines' coverage."
+        else:
+            reference = blended([(around[0][0], 1.0)] if self.settings.method == "multi-baseline" else around)
+        slices = zip(stack, reference.image, self._excluded, strict=True)
+        return [phase_map(image, base, reference.noise_share, fat) for image, base, fat in slices]
+
+    def _carry(self, time_s: float) -> np.ndarray:
+        """The heat in a baseline taken at this time."""
+        if self._dose is None:
+            return np.zeros(self._excluded.shape, np.float32)
+        heat_c, variance = np.stack([one.coast(time_s, self._interval_s) for one in self._estimators], axis=1)
+        self._carried_variance = np.maximum(self._carried_variance, variance + (_CARRY_ERROR * heat_c) ** 2)
+        return heat_c
+
+    def _cooled(self, stack: np.ndarray, heat_c: np.ndarray) -> np.ndarray:
+        return stack * np.exp(-1j * self.settings.rad_per_c * heat_c[:, None]) if heat_c.any() else stack
+
+    def _position(self, position_mm: ArrayLike | None) -> np.ndarray:
+        return checked_position(None if self.settings.method == "subtraction" else position_mm)
+
+    @property
+    def _interval_s(self) -> float:
+        return self.settings.frame_interval_s or (median_low(self._intervals_s) if self._intervals_s else 1.0)
+
+    def _tick(self, time_s: float) -> float:
+        previous_s, self._time_s = self._time_s, time_s
+        if math.isfinite(previous_s):
+            self._intervals_s.append(time_s - previous_s)
+        return previous_s
+
+    def _accept(self, image: ArrayLike, time_s: float) -> np.ndarray:
+        stack, time = self.settings.stacked(image), real_array("time_s", time_s)
+        if time.shape or not self._time_s < time < math.inf:
+            raise InputError(f"Frame times must be finite and rise, but {time_s} s follows {self._time_s} s.")
+        if not self._shape:
+            self._prepare(*stack.shape)
+        if stack.shape != self._shape:
+            raise InputError(f"The (slices, coils, rows, columns) changed from {self._shape} to {stack.shape}.")
+        return stack
+
+    def _prepare(self, slices: int, coils: int, *plane: int) -> None:
+        settings, shape = self.settings, (slices, *plane)
+        focus = settings.focus
+        if focus is not None and not all(0 <= at <= n - 1 for at, n in zip(focus[::-1], shape[::-1], strict=False)):
+            raise InputError(f"The focus {focus} is outside the image, whose shape is {shape[-len(focus) :]}.")
+        fat = np.zeros(plane, bool) if settings.fat_mask is None else real_array("fat_mask", settings.fat_mask) != 0
+        if fat.shape not in (plane, shape):
+            raise InputError(f"fat_mask must have the image's shape, {plane}; not {fat.shape}.")
+        if coils > 1 and settings.method in REFERENCELESS_METHODS:
+            raise InputError(f"The method {settings.method} needs one coil, or coils already combined.")
+        self._estimators = [self._estimator(plane) for _ in range(slices)]
+        self._excluded = np.broadcast_to(fat, shape)
+        self._carried_variance = np.zeros(shape, np.float32)
+        self._shape = (slices, coils, *plane)
+
+    def _estimator(self, plane: tuple[int, ...]) -> HeatFilter | Referenceless | Subtraction:
+        settings = self.settings
+        focus = None if settings.focus is None else settings.focus[-2:]
+        if settings.method in REFERENCELESS_METHODS:
+            return Referenceless(plane, settings, focus)
+        return (
+            HeatFilter(plane, settings, focus)
+            if settings.method == "default"
+            else Subtraction(plane, settings.rad_per_c)
+        )
