@@ -81,7 +81,9 @@ def _frames_in(path: Path) -> list[Frame]:
             return []
         file.seek(0)
         dataset = dcmread(file, stop_before_pixels=True)
-    if dataset.get("SOPClassUID", dataset.file_meta.MediaStorageSOPClassUID) not in _MR_CLASSES:
+    if not len(dataset):
+        raise EOFError
+    if dataset.get("SOPClassUID") not in _MR_CLASSES and dataset.file_meta.MediaStorageSOPClassUID not in _MR_CLASSES:
         return []
     return list(frames_of(dataset, path)) if dataset.SamplesPerPixel == 1 else []
 

@@ -12,7 +12,7 @@ import numpy as np
 from BiometricNavLib.errors import FileError
 from BiometricNavLib.files.dicom_folder import find_frames, read_values
 from BiometricNavLib.files.dicom_frames import DAY_S, FIELD_MAP, IMAGINARY, MAGNITUDE, PHASE, REAL, VELOCITY, Frame
-from BiometricNavLib.files.phase_images import Image, Scan, check_size, occurrences
+from BiometricNavLib.files.phase_images import Image, Scan, check_size, difference_note, occurrences
 from BiometricNavLib.files.phase_scale import HERTZ, MAGNITUDE_ONLY, Scale, to_radians
 from BiometricNavLib.progress import Progress
 
@@ -53,7 +53,7 @@ def read_dicom(path: Path, series: Sequence[str], scale: Scale | None, progress:
     if np.isfinite(times_s).all() and not all(lead.at_centre for lead in leads):
         notes.append("Times are as tagged, usually the start of each image: the centre of k-space is not stated.")
     if is_difference := any(lead.is_difference for lead in leads):
-        notes.append(_difference_note(leads[0]))
+        notes.append(difference_note(_echo_spacing_s(leads[0].path)))
     return Scan(images, leads[0].field_t, tuple(notes), is_difference)
 
 
@@ -109,7 +109,7 @@ def _leads(frames: list[Frame]) -> list[Frame]:
 
 
 def _paired(uid: str, by_series: dict[str, list[Frame]]) -> dict[Frame, Frame | None]:
-    """Give each phase image its magnitude, or each real image its imaginary one. Siemens puts those in another series."""
+    """Give each phase image its magnitude, or each real image its imaginary one, from any series of the study."""
     leads = _leads(by_series[uid])
     first, keys = leads[0], _acquisitions(leads)
     wanted = MAGNITUDE if first.component == PHASE else IMAGINARY
@@ -151,11 +151,8 @@ def _times_s(frames: list[Frame]) -> np.ndarray:
     return times_s if np.isfinite(times_s).all() else np.full(len(frames), math.nan)
 
 
-def _difference_note(frame: Frame) -> str:
-    with frame.path.open("rb") as file:
-        stated = dict(re.findall(rb"alTE\[([01])\]\s*=\s*(\d{1,7})", file.read(_PROTOCOL_BYTES)))
-    apart = f", {(int(stated[b'1']) - int(stated[b'0'])) / 1e6:g} s apart" if len(stated) == 2 else ""
-    return (
-        f"This is the phase difference between two echoes{apart}. "
-        f"The tagged echo time, {frame.echo_time_s:g} s, is not that difference."
-    )
+def _echo_spacing_s(path: Path) -> float:
+    """From the protocol that Siemens embeds as text; NaN where it was stripped."""
+    with path.open("rb") as file:
+        times_us = dict(re.findall(rb"alTE\[([01])\]\s*=\s*(\d{1,7})", file.read(_PROTOCOL_BYTES)))
+    return (int(times_us[b"1"]) - int(times_us[b"0"])) / 1e6 if len(times_us) == 2 else math.nan

@@ -15,6 +15,7 @@ MAX_PIXELS = 2**28
 MAX_IMAGES = 100_000
 MAX_PLANES = 4096
 PROTON_HZ_PER_T = 42.576e6
+UNPLACED = "The images have no position or orientation; their geometry in the scanner is a placeholder."
 _SAME_PLANE_MM = 0.02
 """Tags are rounded, so one plane's corners differ a little from image to image."""
 
@@ -44,6 +45,7 @@ class Scan:
     field_t: float | None = None
     notes: tuple[str, ...] = ()
     is_difference: bool = False
+    has_pixel_size: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +61,8 @@ class TimeSeries:
     field_t: float | None
     ijk_to_ras: np.ndarray
     """From (column, row, 0) of the first frame."""
-
-    @property
-    def pixel_mm(self) -> tuple[float, float]:
-        """Between rows, and between columns."""
-        return _pixel_mm(self.ijk_to_ras)
+    pixel_mm: tuple[float, float] | None
+    """Between rows, and between columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +87,13 @@ class PhaseImages:
     """From the resonance frequency where that is stated: a "3 T" magnet may be at 2.89 T."""
     is_difference: bool
     """The phase is a difference between two echoes, so the tagged echo time does not scale it."""
+    has_pixel_size: bool
     notes: tuple[str, ...]
 
     @property
-    def pixel_mm(self) -> tuple[float, float]:
+    def pixel_mm(self) -> tuple[float, float] | None:
         """Between rows, and between columns."""
-        return _pixel_mm(self.ijk_to_ras[0])
+        return _pixel_mm(self.ijk_to_ras[0]) if self.has_pixel_size else None
 
     def time_series(self, slice_number: int | None = None) -> TimeSeries:
         """The complex frames of one slice, with the settings that `temperature` needs."""
@@ -116,6 +116,7 @@ class PhaseImages:
             echo_time_s if echo_time_s > 0 and not self.is_difference else None,
             self.field_t,
             self.ijk_to_ras[chosen[0]],
+            _pixel_mm(self.ijk_to_ras[chosen[0]]) if self.has_pixel_size else None,
         )
 
 
@@ -181,8 +182,14 @@ def arrange(scan: Scan, echo: int | None, as_frames: bool) -> PhaseImages:
         np.array([image.ijk_to_ras for image in images]),
         scan.field_t,
         scan.is_difference,
+        scan.has_pixel_size,
         tuple(dict.fromkeys(notes)),
     )
+
+
+def difference_note(apart_s: float) -> str:
+    apart = f", {apart_s:g} s apart" if apart_s > 0 else ""
+    return f"This is the phase difference between two echoes{apart}. The tagged echo time is not that difference."
 
 
 def occurrences(keys: Iterable[Any]) -> np.ndarray:
