@@ -1,10 +1,11 @@
-"""The two phantoms of the virtual suite, in RAS millimetres at end expiration. Liver and gel have a signal of 1."""
+"""The phantoms of the virtual suite, in RAS millimetres at end expiration. Liver and gel have a signal of 1."""
 
 from functools import partial
 
 from BiometricNavLib.simulation.solids import Ellipsoid, Layer, Phantom, ellipsoid, tube
 
 _LESION_RAS_MM = (70, 0, 0)
+_GEL_RAS_MM = (0, 0, 35)
 _MARKER_RAS_MM = (22, 0, 35)
 
 
@@ -19,21 +20,21 @@ def liver_phantom() -> Phantom:
     hila = [ellipsoid((x - 14 * (1 if x > 0 else -1), y + 7, z - 2), (17, 9, 17), axis) for (x, y, z), axis in kidneys]
     layers = [
         still(0.8, [ellipsoid((0, 13, 0), (148, 108, 900))]),  # skin
-        still(0.28, [ellipsoid((0, 13, 0), (145, 105, 880))]),  # fat under it
+        still(0.28, [ellipsoid((0, 13, 0), (145, 105, 880))], fat=True),  # under the skin
         still(0.6, [ellipsoid((0, 14, 0), (137, 95, 560))]),  # muscle
         still(0.15, ribs, within=ellipsoid((0, 15, -10), (132, 90, 350))),
         still(0.04, [cavity]),  # lung
         organ(1.2, [ellipsoid((-22, 48, 68), (42, 38, 62), (0.75, -0.45, 0.8))]),  # heart
-        organ(0.3, [*domes, ellipsoid((0, 15, -190), (200, 150, 190))]),  # abdominal fat
+        organ(0.3, [*domes, ellipsoid((0, 15, -190), (200, 150, 190))], fat=True),  # in the abdomen
         organ(1.0, [ellipsoid((53, 14, -42), (92, 97, 102)), ellipsoid((-8, 48, 8), (84, 50, 38))], name="Liver"),
-        organ(0.3, [*below_liver, ellipsoid(kidneys[0][0], (33, 31, 58), kidneys[0][1])], name="Fat"),
+        organ(0.3, [*below_liver, ellipsoid(kidneys[0][0], (33, 31, 58), kidneys[0][1])], name="Fat", fat=True),
         organ(
             1.25, [ellipsoid((-96, -14, -4), (22, 44, 46), (0.45, -0.1, 1)), *_stomach(0), *_bowel(0)]
         ),  # spleen, gut
         organ(0.14, [*_stomach(5), *_bowel(3), ellipsoid((52, 52, -52), (13, 13, 28), (-0.4, -0.8, 0.7))]),  # fluid
         organ(1.55, [ellipsoid(centre, (27, 25, 52), axis) for centre, axis in kidneys], name="Kidneys"),
         organ(1.0, [ellipsoid(centre, (20, 18, 43), axis) for centre, axis in kidneys]),  # medulla
-        organ(0.3, hila),
+        organ(0.3, hila, fat=True),
         organ(1.6, _veins(), name="Veins"),
         organ(0.4, [ellipsoid(_LESION_RAS_MM, (11, 11, 11))]),
         still(0.6, [ellipsoid((x, -66, 0), (29, 20, 700)) for x in (-25, 25)]),  # muscles of the back
@@ -83,12 +84,18 @@ def _veins() -> list[Ellipsoid]:
     ]
 
 
+def plain_gel_phantom() -> Phantom:
+    """A cylinder of gel with nothing in it, for heating (Schwartz 2012, section 3.3.2). The target is its centre."""
+    ends = ellipsoid(_GEL_RAS_MM, (2000, 2000, 50))
+    gel = Layer(1.0, [ellipsoid(_GEL_RAS_MM, (48, 42, 2000))], within=ends, within_moves=True, name="Gel")
+    return Phantom([gel], _GEL_RAS_MM)
+
+
 def gel_phantom() -> Phantom:
     """A cylinder of gel in air, holding plastic objects (Schwartz 2012, section 3.3.1). The target is a plastic ball.
 
     It is 100 mm long and rests 35 mm above isocentre, so a 75 mm stroke keeps it in a 220 mm field of view.
     """
-    ends = ellipsoid((0, 0, 35), (2000, 2000, 50))
     across = (0, 1, 0)
     rods = [
         ellipsoid((x, 0, 68), (radius, radius, 36), across)
@@ -97,11 +104,11 @@ def gel_phantom() -> Phantom:
     cross = [ellipsoid((-18, 0, 35), (3, 3, 24), (x, 0, 1)) for x in (-0.7, 0.7)]
     rails = [ellipsoid((x, y, 35), (4, 4, 44)) for x, y in ((0, 24), (-14, -22), (14, -22))]
     layers = [
-        Layer(1.0, [ellipsoid((0, 0, 35), (48, 42, 2000))], within=ends, within_moves=True, name="Gel"),
+        *plain_gel_phantom().layers,
         Layer(0.0, [*rods, *cross, *rails, ellipsoid(_MARKER_RAS_MM, (8, 8, 8)), ellipsoid((8, 0, 4), (13, 13, 13))]),
         Layer(1.0, [ellipsoid((8, 0, 4), (8, 8, 30), across)]),  # the hole that makes a ring of the larger ball
     ]
     return Phantom(layers, _MARKER_RAS_MM)
 
 
-PHANTOMS = {"liver": liver_phantom, "gel": gel_phantom}
+PHANTOMS = {"liver": liver_phantom, "gel": gel_phantom, "plain_gel": plain_gel_phantom}

@@ -77,7 +77,7 @@ class BioheatSolver:
         n_steps = 1 if self._washout_per_s is None else max(math.ceil(seconds / _STEP_S), 1)
         half_s = seconds / n_steps / 2
         lost = np.expm1(-self._decay_per_s * half_s)
-        gained = -lost / self._decay_per_s * _transformed(sum(map(self._heating, spots)), self._sines) if spots else 0
+        gained = -lost / self._decay_per_s * sum(_transformed(self._heating(spot), self._sines) for spot in spots)
         kept = None if self._washout_per_s is None else np.exp(-2 * half_s * self._washout_per_s)
         for _ in range(n_steps):
             self._modes += self._modes * lost + gained

@@ -1,5 +1,8 @@
 """Checks on the simulator's settings."""
 
+import inspect
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
@@ -19,6 +22,16 @@ def count_within(name: str, value: int, low: int, high: int) -> int:
     if number_within(name, value, low, high) % 1:
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     return int(value)
+
+
+def start_event(owner: object, event: str, time_s: float, arguments: dict[str, Any]) -> None:
+    """Call the owner's method of that name."""
+    method = getattr(owner, event)
+    try:
+        inspect.signature(method).bind(time_s, **arguments)
+    except TypeError as error:
+        raise InputError(f"The event {event!r} cannot start: {error}.") from error
+    method(time_s, **arguments)
 
 
 def extent_mm(name: str, value: ArrayLike) -> tuple[float, float]:

@@ -19,9 +19,13 @@ def impulse_spectra(strengths: np.ndarray, first: np.ndarray, pitch: np.ndarray,
     return fft.ifft(chirped)[:, n_impulses - 1 : len(lags)] * _phasor(-bins * (first + half_pitch * bins))
 
 
+def phasor(radians: np.ndarray) -> np.ndarray:
+    """exp(i radians). Single-precision sines are many times faster than a complex exp."""
+    radians = radians.astype(np.float32, copy=False)
+    result = np.empty(radians.shape, np.complex64)
+    result.real, result.imag = np.cos(radians), np.sin(radians)
+    return result
+
+
 def _phasor(turns: np.ndarray) -> np.ndarray:
-    # Single-precision sines are many times faster than complex exp, and accurate once whole turns are removed.
-    radians = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
-    phasor = np.empty(radians.shape, np.complex64)
-    phasor.real, phasor.imag = np.cos(radians), np.sin(radians)
-    return phasor
+    return phasor(2 * np.pi * (turns - np.rint(turns)))  # Whole turns would cost precision.

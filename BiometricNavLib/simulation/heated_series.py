@@ -61,10 +61,11 @@ class Focus:
         """A place in the slice is a complex number: along rows, plus i times along columns."""
         turn_rad = self.turn_rad + (self.shape == "moving") * 2 * math.pi * time_s / self.orbit_s
         arm_mm = self.span_mm / 2 * np.exp(1j * turn_rad)
-        arms = {"two spots": [(0, 1), (2 * arm_mm, 0.7)], "moving": [(arm_mm, 1)]}.get(self.shape, [(0, 1)])
+        places = [(centre_mm + arm_mm * (self.shape == "moving"), 1.0)]
+        if self.shape == "two spots":
+            places.append((centre_mm + 2 * arm_mm, 0.7))
         long_mm = self.span_mm / 2.355 if self.shape == "elongated" else self.sigma_mm
         sigma_mm = long_mm, self.sigma_mm, self.beam_sigma_mm
-        places = [(centre_mm + arm, share) for arm, share in arms]
         return [Spot(power * share, sigma_mm, (at.real, at.imag, 0), turn_rad) for at, share in places]
 
 
@@ -136,7 +137,7 @@ def heated_series(
     matrix, rng = settings.matrix, np.random.default_rng(settings.seed)
     rows, columns = np.ogrid[:matrix, :matrix]
     across = [(index - (matrix - 1) / 2) / (matrix / 2) for index in (rows, columns)]
-    background = _disc(*across, rng) if background is None else numeric_array("background", background)
+    background = _disc(across[0], across[1], rng) if background is None else numeric_array("background", background)
     if background.shape != (matrix, matrix) or not np.isfinite(background).all():
         raise InputError(f"background must be {matrix} x {matrix} finite numbers; set matrix for another size.")
     signal = np.median(np.abs(background)[np.hypot(rows - settings.focus[0], columns - settings.focus[1]) <= 5])

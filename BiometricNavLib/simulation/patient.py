@@ -1,25 +1,23 @@
 """A patient who breathes for as long as asked, with a probe on the skin, and what can happen to the two."""
 
-import inspect
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import direction_ras
 from BiometricNavLib.simulation.breathing import Breathing, irregular_breathing, motor_phantom, recorded_breathing
-from BiometricNavLib.simulation.checks import number_within
+from BiometricNavLib.simulation.checks import number_within, start_event
 from BiometricNavLib.simulation.speckle import Tissue
 from BiometricNavLib.simulation.suite_settings import SuiteSettings, check_choice
 
 EVENTS = ("cough", "lift", "replace", "shift", "drift", "depth", "hold")
 ALONG_MM, SIDEWAYS_MM = (-30, 110), (-20, 20)
 """How far the organ can go. They are fixed, so that one seed is one tissue whatever the breathing."""
+COUNTS_PER_SPECKLE_RMS = 1000
 
 _AXIAL_PER_ALONG = 0.1  # The probe leans about 6 degrees into the motion.
-_COUNTS_PER_SPECKLE_RMS = 1000
 _IRREGULAR_S = 12 * 3600
 _COUGH_S, _COUGH_ALONG_MM, _COUGH_SIDEWAYS_MM = 1.0, 12.0, 5.0
 _SHIFT_S, _DEPTH_S, _HOLD_ONSET_S = 0.5, 2.0, 0.3
@@ -56,7 +54,7 @@ class Patient:
         self._breathing = _breathing(settings)
         in_body = settings.phantom == "liver"  # The gel lies square to the beam, in water.
         self._axial_per_along = _AXIAL_PER_ALONG * in_body
-        self._tissue = Tissue(
+        self.tissue = Tissue(
             sample_rate_hz=settings.sample_rate_hz,
             n_samples=settings.n_samples,
             along_mm=ALONG_MM,
@@ -66,7 +64,7 @@ class Patient:
             clutter=10 * in_body,
             seed=settings.seed,
         )
-        self._lifted = False
+        self.lifted = False
         self._depth, self._shift_mm = _Ramp(1, 1), _Ramp(0, 0)
         self._cough_start_s = -math.inf
         self._drift_start_s, self._drifted_mm, self._drift_mm_per_s = 0.0, np.zeros(2), np.zeros(2)
@@ -85,22 +83,17 @@ class Patient:
 
     def echo(self, posture: Posture) -> np.ndarray:
         """One int16 echo, with fresh noise."""
-        if self._lifted:
-            lines = self._tissue.lifted_echoes(gain=_COUNTS_PER_SPECKLE_RMS)
+        if self.lifted:
+            lines = self.tissue.lifted_echoes(gain=COUNTS_PER_SPECKLE_RMS)
         else:
             axial_mm = self._axial_per_along * posture.along_mm
-            lines = self._tissue.echoes(posture.along_mm, posture.sideways_mm, axial_mm, gain=_COUNTS_PER_SPECKLE_RMS)
-        return np.rint(lines[0]).clip(-32_768, 32_767).astype(np.int16)
+            lines = self.tissue.echoes(posture.along_mm, posture.sideways_mm, axial_mm, gain=COUNTS_PER_SPECKLE_RMS)
+        return digitized(lines[0])
 
     def apply(self, event: str, time_s: float, /, **arguments: float) -> None:
         """Call one of the methods below by name."""
         check_choice("An event", event, EVENTS)
-        method = getattr(self, event)
-        try:
-            inspect.signature(method).bind(time_s, **arguments)
-        except TypeError as error:
-            raise InputError(f"The event {event!r} cannot start: {error}.") from error
-        method(time_s, **arguments)
+        start_event(self, event, time_s, arguments)
 
     def cough(self, time_s: float) -> None:
         """Jolt the organ along its path and off it, for a second. A cough that is under way goes on."""
@@ -108,11 +101,11 @@ class Patient:
             self._cough_start_s = time_s
 
     def lift(self, time_s: float) -> None:
-        self._lifted = True
+        self.lifted = True
 
     def replace(self, time_s: float) -> None:
         """Put the probe back exactly where it was."""
-        self._lifted = False
+        self.lifted = False
 
     def shift(self, time_s: float, mm: float) -> None:
         """Slide the organ a further `mm` sideways, to stay."""
@@ -151,6 +144,10 @@ class Patient:
         return float(trace(clock_s))
 
 
+def digitized(counts: np.ndarray) -> np.ndarray:
+    return np.rint(counts).clip(-32_768, 32_767).astype(np.int16)
+
+
 def _breathing(settings: SuiteSettings) -> Breathing:
     if settings.trace:
         times_s, positions_mm = np.transpose(settings.trace)
@@ -159,7 +156,7 @@ def _breathing(settings: SuiteSettings) -> Breathing:
             number_within("A position of the trace, in mm from end expiration,", float(extreme_mm), *ALONG_MM)
         return trace
     given = {name: value for name in ("amplitude_mm", "period_s") if (value := getattr(settings, name))}
-    if settings.breathing == "motor" or (settings.breathing is None and settings.phantom == "gel"):
+    if settings.breathing == "motor" or (settings.breathing is None and settings.phantom != "liver"):
         return motor_phantom(**given)
     return irregular_breathing(_IRREGULAR_S, seed=settings.seed, **given)
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,10 @@ from BiometricNavLib.geometry import checked_pose, direction_ras
 from BiometricNavLib.mri.reconstruction import reconstruct
 from BiometricNavLib.signals import Readout, ScanImage
 from BiometricNavLib.simulation.anatomy import PHANTOMS
+from BiometricNavLib.simulation.field import FieldChange
+from BiometricNavLib.simulation.heat import Balls
 from BiometricNavLib.simulation.kspace import SliceEncoder
+from BiometricNavLib.simulation.prf import rad_per_ppm
 from BiometricNavLib.simulation.scatterers import complex_normal
 from BiometricNavLib.simulation.suite_settings import CLOCK_START_S, SEQUENCES, SuiteSettings, check_choice
 
@@ -28,7 +32,11 @@ class Scanner:
         """The plane of the latest excitation."""
         self.excitations = 0
         self._settings, self._rng = settings, rng
-        self._encoder = SliceEncoder(self.phantom, settings.matrix, settings.field_of_view_mm, settings.slice_mm)
+        per_ppm = rad_per_ppm(settings.echo_time_s, settings.field_t, settings.phase_sign)
+        self._field = FieldChange(settings)
+        self._encoder = SliceEncoder(
+            self.phantom, settings.matrix, settings.field_of_view_mm, settings.slice_mm, per_ppm
+        )
         self._direction_ras = direction_ras(settings.direction)
         self._lines: list[Readout] = []
         self._waiting: deque[tuple[float, np.ndarray | str]] = deque(maxlen=_MAX_WAITING)
@@ -57,7 +65,9 @@ class Scanner:
             else:
                 self._newest_plane = message
 
-    def excite(self, time_s: float, organ_to_ras: np.ndarray) -> tuple[Readout, ScanImage | None]:
+    def excite(
+        self, time_s: float, organ_to_ras: np.ndarray, heat: Balls | None = None
+    ) -> tuple[Readout, ScanImage | None]:
         """Acquire the next line of the running sequence, and the image if this line completes one."""
         settings, imaging = self._settings, self.sequence == "imaging"
         if settings.follows == "excitation" or not self._lines:
@@ -67,7 +77,8 @@ class Scanner:
             organ_to_ras = organ_to_ras.copy()
             organ_to_ras[:3, 3] += self._rng.normal(0, settings.navigator_noise_mm) * self._direction_ras
         samples = complex_normal(self._rng, (1, settings.matrix)) * (math.sqrt(2) / settings.snr)
-        samples += self._encoder.line(self.plane_to_ras, organ_to_ras, line)
+        field = partial(self._field.ppm, time_s, organ_to_ras[:3, 3]) if self._field.exists else None
+        samples += self._encoder.line(self.plane_to_ras, organ_to_ras, line, field, heat)
         readout = Readout(
             samples,
             time_s,

@@ -52,6 +52,8 @@ class Layer:
     within_moves: bool = False
     name: str = ""
     """For the layers that a scene shows."""
+    fat: bool = False
+    """Heat does not shift its frequency."""
 
 
 class Boundaries(NamedTuple):
@@ -60,6 +62,8 @@ class Boundaries(NamedTuple):
     ray: np.ndarray
     step: np.ndarray
     change: np.ndarray
+    water_change: np.ndarray
+    """Of the signal that does not come from fat."""
 
 
 class Phantom:
@@ -82,7 +86,8 @@ class Phantom:
         self._code = np.repeat(2 * np.arange(len(layers), dtype=np.int32), counts)  # and one more for leaving
         bound = [bounds.index((layer.within, layer.within_moves)) if layer.within else -1 for layer in layers]
         self._bound = np.repeat(bound, counts)
-        self._signal_by_bits = np.repeat([0, *(layer.signal for layer in layers)], [1] + [3] * len(layers))
+        signals = [(0.0, 0.0), *((layer.signal, layer.signal * (not layer.fat)) for layer in layers)]
+        self._signals_by_bits = np.repeat(signals, [1] + [3] * len(layers), axis=0).T.copy()
 
     def boundaries(
         self, grid_to_ras: np.ndarray, organ_to_ras: np.ndarray, rays: np.ndarray, n_steps: int
@@ -115,11 +120,11 @@ class Phantom:
         keys = pairs.ravel()
         keys.sort()
         counts = _COUNT_CHANGES.take(keys & 2**_CODE_BITS - 1).cumsum()
-        signal = self._signal_by_bits.take(np.frexp(counts)[1])  # The highest bit set belongs to the top layer.
-        change = np.diff(signal, prepend=0)
-        seen = np.flatnonzero(change != 0)
+        top = np.frexp(counts)[1]  # The highest bit set belongs to the top layer.
+        change, water_change = np.diff(self._signals_by_bits.take(top, axis=1), prepend=0)
+        seen = np.flatnonzero((change != 0) | (water_change != 0))
         keys = keys[seen] >> _CODE_BITS
-        return Boundaries(keys >> _STEP_BITS, keys & 2**_STEP_BITS - 1, change[seen])
+        return Boundaries(keys >> _STEP_BITS, keys & 2**_STEP_BITS - 1, change[seen], water_change[seen])
 
 
 def _chords(grid_to_sphere: np.ndarray, rays: np.ndarray) -> np.ndarray:

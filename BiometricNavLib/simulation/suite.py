@@ -17,10 +17,10 @@ from BiometricNavLib.link.mrd_xml import Encoding
 from BiometricNavLib.link.parent import Parent, child_main
 from BiometricNavLib.link.signals_codec import image_from_echo, image_from_readout, image_from_scan
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
+from BiometricNavLib.simulation.therapy_link import GateClient
 from BiometricNavLib.simulation.virtual_suite import Shot, VirtualSuite
 
 _COMMANDS = {"START_NAVIGATOR": "navigator", "START_SEQUENCE": "imaging", "STOP_SEQUENCE": "stopped"}
-_FIELD_T = 3.0
 _MAX_LAG_S = 1.0
 _log = logging.getLogger(__name__)
 
@@ -34,13 +34,32 @@ class LiveSuite:
         self._mrd = None if settings.mrd_port is None else _mrd_client(loop, settings, settings.mrd_port)
         self.ports = {"echo_port": self._echoes.port, "scanner_port": self._scanner.port}
         self._complaint = ""
+        self._gate: GateClient | None = None
+        if settings.gate_port:
+            self._connect_gate(settings.gate_port)
         self._start_s = time.perf_counter()
 
     def run(self, until: Callable[[], bool]) -> None:
         while not until():
             self._loop.poll(self._start_s + self._core.next_time_s - time.perf_counter())
-            if self._simulated_s(time.perf_counter()) >= self._core.next_time_s and (shot := self._core.step()):
+            due = self._simulated_s(time.perf_counter()) >= self._core.next_time_s
+            shot = self._core.step() if due else None
+            self._report_therapy()
+            if shot:
                 self._publish(shot)
+
+    def _connect_gate(self, port: int) -> None:
+        before, self._gate = self._gate, GateClient(self._loop, self._core, port, self._arrive)
+        if before:
+            before.endpoint.close()
+
+    def _report_therapy(self) -> None:
+        self._core.settle()
+        changes = self._core.therapy.changes
+        while changes:
+            output = changes.popleft()
+            if self._gate:
+                self._gate.report(output)
 
     def _publish(self, shot: Shot) -> None:
         if shot.echo:
@@ -81,11 +100,17 @@ class LiveSuite:
                 _log.warning("Ignored a message: %s", error)
 
     def answer(self, request: dict[str, Any], arrival_time_s: float) -> Any:
-        """Start a patient's event and return its time, or return the truth."""
+        """Start an event or call a gate, and return the time; or return a truth."""
         self._arrive(arrival_time_s)
-        if "event" not in request:
+        if "first_trigger" in request:
             return self._core.truth_rows(request["first_trigger"])
-        self._core.send(request["event"], **request["arguments"])
+        if "first_time_s" in request:
+            self._core.settle()
+            return self._core.therapy.truth_rows(request["first_time_s"])
+        if "gate_port" in request:
+            self._connect_gate(request["gate_port"])
+        else:
+            self._core.send(request["event"], **request["arguments"])
         return self._core.time_s
 
 
@@ -93,7 +118,7 @@ def _mrd_client(loop: Loop, settings: SuiteSettings, port: int) -> Client:
     """Each connection is one scan, which lasts through every sequence."""
     width_mm = settings.field_of_view_mm
     start = encode_start(
-        [Encoding((settings.matrix, settings.matrix, 1), (width_mm, width_mm, settings.slice_mm))], _FIELD_T
+        [Encoding((settings.matrix, settings.matrix, 1), (width_mm, width_mm, settings.slice_mm))], settings.field_t
     )
     handlers = Handlers(lambda: MrdParser(TickClock(SIEMENS_TICK_S)), lambda *_: None, lambda peer: peer.send(start))
     return Client(loop, handlers, LOOPBACK, port)

@@ -1,6 +1,8 @@
+import json
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +86,30 @@ def test_the_scanner_can_call_its_peers_and_stream_mrd_while_the_patient_shifts(
     assert {message.name for message in scans.messages} == {"MR Image"}
     with pytest.raises(DeviceError, match="closed"):
         suite.truth()
+
+
+def test_the_therapy_device_obeys_a_gate_and_reports_its_output():
+    with a_process() as suite, Loop() as loop:
+        log = Log()
+        gate = Server(loop, log.handlers)
+        with pytest.raises(InputError, match="gate"):
+            suite.send("sonicate", power_w=8.3, seconds=60, mode="steered")
+        suite.connect_gate(gate.port)
+        poll_until(loop, lambda: log.messages)
+        suite.send("sonicate", power_w=8.3, seconds=60, mode="steered")
+        poll_until(loop, lambda: len(log.messages) == 2)
+        gate.send(encode(TransformMessage("TARGET", pose(np.eye(3), (40, 0, 0)))))
+        gate.send(encode(StringMessage("GATE", "OPEN", time_s=time.time() - 5)))
+        gate.send(encode(StringMessage("GATE", "OPEN")))
+        poll_until(loop, lambda: len(log.messages) == 4)
+        suite.send("stop_sonication")
+        poll_until(loop, lambda: len(log.messages) == 5)
+        truth = suite.heat_truth()
+    waiting = {"power_w": 0, "active": True}
+    reports = [json.loads(message.text) for message in named(log, "SONICATION")]
+    assert reports == [{"power_w": 0}, waiting, {"power_w": 8.3}, waiting, {"power_w": 0}]
+    assert truth.energy_j[-1] == pytest.approx(8.3 * 0.12)
+    assert truth.clouds[-1]["centre_mm"][:, 0] == pytest.approx(40)
 
 
 def test_a_failure_to_start_names_its_cause(tmp_path):
