@@ -1,5 +1,6 @@
 """What the 3D view shows: the scan plane, the beam, the target, the focus and models of the organ."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from BiometricNavLib.scene.checks import shaped
 from BiometricNavLib.scene.nodes import Colour, Node, Nodes
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.views import Views
-from BiometricNavLib.scene.vtk_arrays import quadrilaterals
+from BiometricNavLib.scene.vtk_arrays import fill_model, quadrilaterals
 
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 _PLANE_COLOUR, _BEAM_COLOUR = (1.0, 0.8, 0.15), (0.3, 0.8, 1.0)
@@ -66,20 +67,24 @@ class Anatomy:
         if target is not None and target.GetParentTransformNode() is not self._organ.transform:
             target.SetAndObserveTransformNodeID(None)
             self._organ.carry(target)
-        self._show_point("Focus", focus_ras_mm, _FOCUS_COLOUR, "Circle2D", 14)
+        self._show_point("Focus", focus_ras_mm, _FOCUS_COLOUR, "Cross2D", 30)
 
     def show_model(self, name: str, surface: Any, colour: Colour, opacity: float = 1) -> Node:
         """Show a vtkPolyData, in the organ frame, riding on the organ. It replaces the last one of this name."""
         if not isinstance(surface, vtk.vtkPolyData):
             raise InputError(f"The surface must be a vtkPolyData, not {type(surface).__name__}.")
         model = self._show_surface(f"Model/{name}", name, surface, partial(_style_solid, colour, opacity))
+        if model.GetStorageNode() is None:
+            # Slicer would name the file after the node, and cannot reopen a scene whose file names hold an "&".
+            model.AddDefaultStorageNode()
+            model.GetStorageNode().SetFileName(re.sub(r"\W+", "_", name, flags=re.ASCII)[:40] + ".vtk")
         self._organ.carry(model)
         return model
 
     def _show_surface(self, role: str, name: str, surface: Any, style: Callable[[Node], None]) -> Node:
         model = self._nodes.get(role, "vtkMRMLModelNode", name, style)
         is_new = model.GetPolyData() is None
-        model.SetAndObservePolyData(surface)
+        fill_model(model, surface)
         if is_new:
             self._views.fit_anatomy()
         return model
@@ -90,8 +95,10 @@ class Anatomy:
             display.SetGlyphTypeFromString(glyph)
             display.SetUseGlyphScale(False)
             display.SetGlyphSize(size_mm)
-            display.SetTextScale(2.5)
+            display.SetTextScale(3)
             display.SetPropertiesLabelVisibility(False)
+            if name == "Focus":  # the two are mostly in one place, so its label goes on the other side
+                display.GetTextProperty().SetJustificationToRight()
             display.SetOccludedVisibility(True)
             display.SetOccludedOpacity(0.8)
 
@@ -103,7 +110,7 @@ class Anatomy:
         if not markup.GetNumberOfControlPoints():
             markup.AddControlPoint(point, name)
             markup.SetLocked(True)  # dragging it would not move what the gate aims at
-        elif markup.GetNthControlPointPosition(0) != point:
+        elif tuple(markup.GetNthControlPointPosition(0)) != point:
             markup.SetNthControlPointPosition(0, *point)
         return markup
 

@@ -20,7 +20,7 @@ _PART = "BiometricNav.Part"
 class Series:
     values: np.ndarray
     colour: Colour = BLUE
-    kind: Literal["line", "dashes", "marks"] = "line"
+    kind: Literal["line", "marks"] = "line"
     width: float = 2
 
 
@@ -31,6 +31,8 @@ class Chart:
     role: str
     title: str
     y_title: str
+    legend: bool = False
+    """It covers the top right corner."""
 
     @property
     def node(self) -> Node:
@@ -68,6 +70,7 @@ class Chart:
     def _style(self, chart: Node) -> None:
         chart.SetTitle(self.title)
         chart.SetYAxisTitle(self.y_title)
+        chart.SetLegendVisibility(self.legend)
         chart.SetTitleFontSize(15)
         chart.SetAxisTitleFontSize(13)
         chart.SetLegendFontSize(12)
@@ -84,7 +87,5 @@ def _style_series(part: str, name: str, line: Series, node: Node) -> None:
     node.SetYColumnName(name)
     node.SetColor(*line.colour)
     node.SetLineWidth(line.width)
-    node.SetLineStyle(
-        {"line": node.LineStyleSolid, "dashes": node.LineStyleDash, "marks": node.LineStyleNone}[line.kind]
-    )
+    node.SetLineStyle(node.LineStyleNone if line.kind == "marks" else node.LineStyleSolid)
     node.SetMarkerStyle(node.MarkerStyleSquare if line.kind == "marks" else node.MarkerStyleNone)

@@ -8,9 +8,11 @@ import slicer
 from BiometricNavLib.scene.nodes import Node
 from BiometricNavLib.scene.vtk_arrays import ijk_to_world
 
-# The screen's right and up in the radiological convention, for sagittal, coronal and axial images.
-_RIGHT_AND_UP_RAS = np.array([[(0, -1, 0), (0, 0, 1)], [(-1, 0, 0), (0, 0, 1)], [(-1, 0, 0), (0, 1, 0)]], float)
-_TOWARDS_CAMERA_RAS = np.array([0.5, 0.82, 0.28])  # from the front, the patient's right and a little above
+# The screen's right, its up and the normal of Slicer's radiological sagittal, coronal and axial views.
+_USUAL_AXES_RAS = np.array(
+    [[(0, -1, 0), (0, 0, 1), (-1, 0, 0)], [(-1, 0, 0), (0, 0, 1), (0, 1, 0)], [(-1, 0, 0), (0, 1, 0), (0, 0, 1)]], float
+)
+_TOWARDS_CAMERA_RAS = np.array([0.6, 0.75, 0.28])  # from the front, the patient's right and a little above
 _MARGIN = 1.02
 
 
@@ -19,13 +21,12 @@ def aim_slice(view: Node, volume: Node) -> None:
     ijk_to_ras, size = ijk_to_world(volume), np.array(volume.GetImageData().GetDimensions())
     normal = np.cross(ijk_to_ras[:3, 0], ijk_to_ras[:3, 1])
     normal /= np.linalg.norm(normal)
-    usual_right, up = _RIGHT_AND_UP_RAS[np.abs(normal).argmax()]
-    up = up - (up @ normal) * normal
+    usual = _USUAL_AXES_RAS[np.abs(normal).argmax()]
+    up = usual[1] - (usual[1] @ normal) * normal
     up /= np.linalg.norm(up)
-    right = np.cross(up, normal)
-    right *= np.sign(right @ usual_right)
+    axes = np.array([np.cross(up, normal), up, normal])
     slice_to_ras = np.eye(4)
-    slice_to_ras[:3, :3] = np.transpose([right, up, np.cross(right, up)])
+    slice_to_ras[:3, :3] = axes.T * np.sign((axes * usual).sum(axis=1))
     slice_to_ras[:, 3] = ijk_to_ras @ [(size[0] - 1) / 2, (size[1] - 1) / 2, size[2] // 2, 1]
     slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), slice_to_ras)
     view.UpdateMatrices()

@@ -18,12 +18,13 @@ class Nodes:
 
     def __init__(self, scene: Any) -> None:
         self.scene = scene
+        self._all = scene.GetNodes()
         self._known: dict[str, Node] = {}
         self._known_at = 0
         self._observers: list[tuple[Any, int]] = []
 
     def find(self, role: str) -> Node | None:
-        if (changed_at := self.scene.GetNodes().GetMTime()) != self._known_at:
+        if (changed_at := self._all.GetMTime()) != self._known_at:
             self._known, self._known_at = self.by_role(), changed_at
         return self._known.get(role)
 
@@ -33,7 +34,7 @@ class Nodes:
         return {role: node for node in nodes if (role := node.GetAttribute(ROLE)) and node not in without}
 
     def of_class(self, class_name: str) -> list[Node]:
-        return [node for node in self.scene.GetNodes() if node.IsA(class_name)]
+        return [node for node in self._all if node.IsA(class_name)]
 
     def get(
         self, role: str, class_name: str, name: str, style: Callable[[Node], None] | None = None, *, part: bool = False

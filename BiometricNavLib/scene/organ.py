@@ -1,6 +1,6 @@
 """The live transform, what it carries, and whether that can be trusted."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import slicer
@@ -9,21 +9,21 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import checked_pose
 from BiometricNavLib.scene.nodes import Node, Nodes
-from BiometricNavLib.scene.stale import StaleMarks
+from BiometricNavLib.scene.stale import BANNER, StaleMarks
 from BiometricNavLib.scene.views import SCANNER_IMAGE
 
-TrackingState = Literal["idle", "training", "tracking", "lost", "stale"]
+TrackingState = Literal["idle", "training", "tracking", "lost", "stale", "review"]
 
 ORGAN = "OrganToScanner"
 _STATE = "BiometricNav.Tracking"
 _WARNINGS = {"lost": "TRACKING LOST: positions are stale", "stale": "STALE: positions are not live"}
-_AT_REST, _AT_REST_COLOUR = "Not tracked: reference position", (0.25, 0.28, 0.33)
+_AT_REST, _IN_REVIEW = "Not tracked: reference position", "REVIEW: recorded, not live"
+_NOTICE_COLOUR = (0.25, 0.28, 0.33)
 
 
 class Organ:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes, self._marks = nodes, StaleMarks(nodes)
-        self._saved_while: str | None = None
 
     @property
     def transform(self) -> Node:
@@ -38,22 +38,22 @@ class Organ:
         return "idle" if transform is None else transform.GetAttribute(_STATE)
 
     def show_tracking(self, state: TrackingState, organ_to_scanner: ArrayLike | None = None) -> None:
-        """Move the organ to a 4 x 4 pose while "tracking".
+        """Move the organ to a 4 x 4 pose while "tracking", or to a recorded one in "review".
 
-        "lost" and "stale" hold the last pose and mark what follows it. "idle", "training" and tracking with no pose
-        put the organ at its reference position, and say so.
+        "lost" and "stale" hold the last pose and mark what follows it. "idle", "training" and a missing pose put
+        the organ at its reference position, and say so.
         """
-        if state not in ("idle", "training", "tracking", *_WARNINGS):
-            raise InputError(f"The state must be idle, training, tracking, lost or stale; not {state!r}.")
+        if state not in get_args(TrackingState):
+            raise InputError(f"The state must be one of {', '.join(get_args(TrackingState))}; not {state!r}.")
         if state not in _WARNINGS:
             pose = np.eye(4)
-            if state == "tracking" and organ_to_scanner is not None:
+            if state in ("tracking", "review") and organ_to_scanner is not None:
                 try:
                     pose = checked_pose("The organ's pose", organ_to_scanner)
                 except InputError:
                     self.expire()
                     raise
-            elif state == "tracking":
+            elif state != "training":
                 state = "idle"
             self.transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(pose))
         if state != "tracking" or self.state != "tracking":
@@ -66,6 +66,8 @@ class Organ:
         if self.transform not in chain:
             if self._nodes.find(SCANNER_IMAGE) in chain:
                 raise InputError("The scanner's image is already in the scanner frame, and would be moved twice.")
+            if chain[-1] in _with_parents(self.transform):
+                raise InputError("A transform above the organ's transform, and what hangs from it, cannot be carried.")
             chain[-1].SetAndObserveTransformNodeID(self.transform.GetID())
         self.refresh()
 
@@ -88,8 +90,16 @@ class Organ:
         self._marks.mark_only(followers if state in _WARNINGS else [])
         if state in _WARNINGS:
             self._marks.show_banner(_WARNINGS[state])
-        elif transform is not None or self._nodes.find("Banner") is not None:
-            self._marks.show_banner(_AT_REST if followers and state != "tracking" else "", _AT_REST_COLOUR)
+        elif state == "tracking":
+            self._marks.show_banner(_WARNINGS["stale"], once_saved=True)
+        elif state == "review":
+            self._marks.show_banner(_IN_REVIEW, _NOTICE_COLOUR)
+        elif transform is not None or self._nodes.find(BANNER) is not None:
+            self._marks.show_banner(_AT_REST if followers else "", _NOTICE_COLOUR)
+
+    def renew_banner(self) -> None:
+        self._marks.remove_banner()
+        self.refresh()
 
     def expire(self) -> None:
         """Nobody is updating the pose any longer."""
@@ -97,15 +107,6 @@ class Organ:
             self._set_state("stale")
         else:
             self.refresh()
-
-    def start_saving(self) -> None:
-        """The file is marked, so that it is stale even where it is opened without this extension."""
-        self._saved_while = self.state
-        self.expire()
-
-    def end_saving(self) -> None:
-        if self._saved_while in ("tracking", "lost"):
-            self._set_state(self._saved_while)
 
     def _set_state(self, state: str) -> None:
         self.transform.SetAttribute(_STATE, state)

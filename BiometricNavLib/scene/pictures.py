@@ -6,13 +6,14 @@ its view cuts no anatomy, and none of this depends on which views exist.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import slicer
 
 from BiometricNavLib.scene.nodes import Colour, Node, Nodes
 from BiometricNavLib.scene.views import Views
-from BiometricNavLib.scene.vtk_arrays import fill_volume, quadrilaterals
+from BiometricNavLib.scene.vtk_arrays import fill_model, fill_volume, quadrilaterals
 
 _HEIGHT_MM, _APART_MM = 100.0, 2000.0
 _SCALE_COLOUR = (0.55, 0.9, 1.0)
@@ -34,25 +35,28 @@ class Axis:
         if self.label is None:
             return {}
         low, high = sorted((self.start, self.end))
-        decade = 10 ** math.floor(math.log10((high - low) / 6))
-        step = next(decade * size for size in (1, 2, 5, 10) if decade * size >= (high - low) / 6)
+        decade = 10 ** math.floor(math.log10((high - low) / 8))
+        step = next(decade * size for size in (1, 2, 5, 10) if decade * size >= (high - low) / 8)
         values = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step
         marks = zip(values, self.fraction(values), strict=True)
-        return {self.label.format(value): fraction for value, fraction in marks if 0.1 < fraction < 0.9}
+        return {self.label.format(value): fraction for value, fraction in marks if 0.08 < fraction < 0.9}
 
 
 class Picture:
-    def __init__(self, nodes: Nodes, views: Views, role: str, name: str, *, place: int, aspect: float) -> None:
+    def __init__(
+        self, nodes: Nodes, views: Views, role: str, name: str, *, place: int, aspect: float, smooth: bool = True
+    ) -> None:
         """`place` is a number from 1 that no other picture has. `aspect` is width over height."""
         self._nodes, self._views, self._role, self._name = nodes, views, role, name
         self._corner_ras_mm, self._width_mm = np.full(3, place * _APART_MM), aspect * _HEIGHT_MM
+        self._style = partial(_style_volume, smooth)
         self._axes = Axis(0, 1), Axis(0, 1)
         self._scale: Node = None
         self._window: tuple[Node, float, float] = None, 0, 0
 
     def draw(self, columns: np.ndarray, across: Axis, down: Axis, window: tuple[float, float]) -> None:
         """`columns` is (across, down). `window` is the values of black and white."""
-        volume = self._nodes.get(self._role, "vtkMRMLScalarVolumeNode", self._name, _style_volume)
+        volume = self._nodes.get(self._role, "vtkMRMLScalarVolumeNode", self._name, self._style)
         is_new = volume.GetImageData() is None
         ijk_to_ras = np.eye(4)
         ijk_to_ras[:2, :2] = [[0, -self._width_mm / columns.shape[0]], [-_HEIGHT_MM / columns.shape[1], 0]]
@@ -80,9 +84,9 @@ class Picture:
         inside, points = (y >= 0) & (y <= 1), self._ras(x, y)
         starts = np.flatnonzero(inside[:-1] & inside[1:])
         # A slice view draws where it cuts a surface, so each segment is a strip that stands across the picture.
-        strips = points[starts[:, None] + [0, 1, 1, 0]] + np.outer([-1, -1, 1, 1], [0, 0, 1])
+        strips = points[np.add.outer(starts, [0, 1, 1, 0])] + np.outer([-1, -1, 1, 1], [0, 0, 1])
         model = self._nodes.get(f"{self._role}/{name}", "vtkMRMLModelNode", name, style, part=True)
-        model.SetAndObservePolyData(quadrilaterals(strips))
+        fill_model(model, quadrilaterals(strips))
 
     def _ras(self, x: np.ndarray | float, y: np.ndarray | float) -> np.ndarray:
         """From fractions of the width and height. The screen's right is the patient's left."""
@@ -110,14 +114,19 @@ class Picture:
                 self._scale.AddControlPoint(self._ras(x, y), label)
 
 
-def _style_volume(display: Node) -> None:
+def _style_volume(smooth: bool, display: Node) -> None:
     display.SetAutoWindowLevel(False)
+    display.SetInterpolate(smooth)
 
 
 def _style_scale(display: Node) -> None:
     display.SetVisibility3D(False)
-    display.SetGlyphType(display.Cross2D)
-    display.SetGlyphScale(1.5)
+    display.SetGlyphType(display.Square2D)
+    display.SetGlyphScale(1)
     display.SetSelectedColor(_SCALE_COLOUR)
     display.SetPropertiesLabelVisibility(False)
-    display.SetTextScale(2.2)
+    display.SetTextScale(2.6)
+    text = display.GetTextProperty()
+    text.SetShadow(False)
+    text.SetBackgroundColor(0, 0, 0)
+    text.SetBackgroundOpacity(0.55)

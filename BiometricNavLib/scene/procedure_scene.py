@@ -36,15 +36,17 @@ class ProcedureScene:
         self.append_track, self.show_track = plots.append_track, plots.show_track
         self.show_time_cursor = plots.show_time_cursor
         self.show_image, self.follow_scanner_image = image.show_image, image.follow_scanner_image
+        self.hide_image = image.hide_image
 
         self._before_import: dict[str, Node] = {}
-        self._n_views = 0
-        nodes.observe(scene, scene.StartSaveEvent, organ.start_saving)
-        nodes.observe(scene, scene.EndSaveEvent, organ.end_saving)
         nodes.observe(scene, scene.EndCloseEvent, self.restart_scrolling)
         nodes.observe(scene, scene.StartImportEvent, self._on_start_import)
         nodes.observe(scene, scene.EndImportEvent, self._on_end_import)
-        nodes.observe(scene, scene.NodeAddedEvent, self._on_node_added)
+        # After the layout manager, which answers the same events by making the views' widgets.
+        nodes.observe(scene, scene.NodeAddedEvent, self._on_node_added, priority=-1)
+        nodes.observe(scene, scene.EndBatchProcessEvent, self._on_new_views, priority=-1)
+        self._on_new_views()
+        image.follow_loaded_image()
         organ.expire()
 
     @property
@@ -86,11 +88,16 @@ class ProcedureScene:
                         node.SetAndObserveTransformNodeID(new.GetID())
             self._nodes.remove_node(old)
         self.restart_scrolling()
+        self._image.follow_loaded_image()
         self._organ.expire()
 
     def _on_node_added(self) -> None:
-        """A new view needs the banner too."""
-        n_views = self.scene.GetNumberOfNodesByClass("vtkMRMLAbstractViewNode")
-        if n_views != self._n_views and not self.scene.IsBatchProcessing():
-            self._n_views = n_views
-            self._organ.refresh()
+        if self._count_views() != self._n_views and not self.scene.IsBatchProcessing():
+            self._on_new_views()
+
+    def _on_new_views(self) -> None:
+        self._n_views = self._count_views()
+        self._organ.renew_banner()
+
+    def _count_views(self) -> int:
+        return self.scene.GetNumberOfNodesByClass("vtkMRMLAbstractViewNode")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from ctypes.util import find_library
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from BiometricNavLib.atomic import atomic_path
-from BiometricNavLib.errors import InputError
+from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.scene.nodes import Node, Nodes
 from BiometricNavLib.scene.standalone import StandaloneSlicer
 
@@ -62,7 +63,12 @@ def write_png(path: str | os.PathLike[str], picture: np.ndarray) -> None:
 
 @contextmanager
 def offscreen_window(size: tuple[int, int]) -> Iterator[tuple[Any, Any]]:
+    verbosity = vtk.vtkLogger.GetCurrentVerbosityCutoff()
+    vtk.vtkLogger.SetStderrVerbosity(vtk.vtkLogger.VERBOSITY_ERROR)  # VTK warns of each kind of window that it tries
     window, renderer, interactor = vtk.vtkRenderWindow(), vtk.vtkRenderer(), vtk.vtkGenericRenderWindowInteractor()
+    vtk.vtkLogger.SetStderrVerbosity(verbosity)
+    if window.IsA("vtkOSOpenGLRenderWindow") and not find_library("OSMesa"):  # VTK's last resort, which would crash
+        raise DeviceError("Pictures need OpenGL. On Debian or Ubuntu, install libegl1, libgl1 and libgl1-mesa-dri.")
     window.SetOffScreenRendering(True)
     window.SetMultiSamples(0)
     window.SetSize(*size)
@@ -95,6 +101,7 @@ def _slice_logic(standalone: StandaloneSlicer, view: Node) -> Iterator[Any]:
         yield logic
     finally:
         logics.RemoveItem(logic)
+        logic.DeleteSliceModel()
         logic.SetMRMLScene(None)
 
 
@@ -109,6 +116,8 @@ def _managers(
     group = slicer.vtkMRMLDisplayableManagerGroup()
     group.Initialize(factory, renderer)
     group.SetMRMLDisplayableNode(view)
+    for legend in Nodes(standalone.scene).of_class("vtkMRMLColorLegendDisplayNode"):
+        standalone.scene.InvokeEvent(standalone.scene.NodeAddedEvent, legend)  # its manager misses those already there
     try:
         yield
     finally:

@@ -40,6 +40,7 @@ class ScannerImage:
         if not pixels.size or not np.linalg.det(ijk_to_ras[:3, :3]):
             raise InputError("The image has no pixels, or its pixels have no size.")
         fill_volume(self.node, pixels, ijk_to_ras)
+        self.node.GetDisplayNode().Modified()  # so that an automatic window suits the new pixels
         self.follow_scanner_image(organ_to_scanner)
 
     def follow_scanner_image(self, organ_to_scanner: ArrayLike | None = None) -> None:
@@ -49,13 +50,26 @@ class ScannerImage:
         present image, and that image rides on the organ instead. The pose never applies to the next one.
         """
         pose = None if organ_to_scanner is None else checked_pose("The organ's pose", organ_to_scanner)
-        volume = self.node
+        self._follow(self.node)
+        self._place(pose)
+
+    def hide_image(self) -> None:
+        """Remove the volume, so that an old image is not taken for a new one."""
+        self._nodes.remove(SCANNER_IMAGE)
+        self._views.show_volume(SCANNER_IMAGE)
+
+    def follow_loaded_image(self) -> None:
+        """Follow the image of a loaded scene, and leave it placed as it was saved."""
+        if (volume := self._nodes.find(SCANNER_IMAGE)) and volume.GetImageData():
+            self._placed_at = volume.GetImageData().GetMTime()
+            self._follow(volume)
+
+    def _follow(self, volume: Node) -> None:
         if volume is not self._followed:
             self._followed = volume
             # Ahead of other observers, which may answer the same arrival with its pose.
             self._nodes.observe(volume, volume.ImageDataModifiedEvent, self._on_arrival, priority=1)
             self._nodes.observe(volume, volume.TransformModifiedEvent, lambda: self._views.show_volume(SCANNER_IMAGE))
-        self._place(pose)
 
     def _on_arrival(self) -> None:
         image = self._followed.GetImageData()

@@ -11,10 +11,11 @@ from BiometricNavLib.scene.decimation import decimate
 from BiometricNavLib.scene.nodes import Nodes
 from BiometricNavLib.scene.pictures import Axis, Picture
 from BiometricNavLib.scene.views import Views
+from BiometricNavLib.signals import DEPTH_MM_PER_S
 
 M_MODE_COLUMNS, NAVIGATOR_COLUMNS, MOST_ROWS = 512, 1024, 4096
 _ECHO_BINS = 1024
-_M_MODE_RANGE_DB = 40
+_M_MODE_RANGE_DB = 32
 _YELLOW = (1.0, 0.8, 0.15)
 
 
@@ -38,9 +39,9 @@ class _History:
 
 class SignalViews:
     def __init__(self, nodes: Nodes, views: Views) -> None:
-        self._echo = Chart(nodes, views, "Echo", "Echo", "Amplitude")
+        self._echo = Chart(nodes, views, "Echo", "Echo", "Amplitude", legend=True)
         self._coverage = Chart(nodes, views, "Coverage", "Coverage", "Echoes")
-        self._m_mode = Picture(nodes, views, "MMode", "M-mode", place=1, aspect=2.2)
+        self._m_mode = Picture(nodes, views, "MMode", "M-mode", place=1, aspect=2.4)
         self._navigator = Picture(nodes, views, "Navigator", "Navigator", place=2, aspect=1.6)
         self.restart()
 
@@ -51,8 +52,6 @@ class SignalViews:
 
     def show_echo(self, samples: ArrayLike, sample_rate_hz: float, depth_window_mm: ArrayLike | None = None) -> None:
         """Plot one echo (samples,) against depth from its first sample."""
-        from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S  # needs pyFFTW
-
         echo = shaped("The echo", samples, "samples")
         if len(echo) < 2:
             raise InputError("The echo must have at least 2 samples.")

@@ -15,7 +15,10 @@ from BiometricNavLib.scene.views import is_anatomical
 
 STALE_COLOUR = (1.0, 0.0, 1.0)
 """Magenta, which neither tissue nor heat is drawn in."""
+BANNER = "Banner"
 _OWN_LOOK = "BiometricNav.OwnLook.1"
+_OWN_TABLE = "BiometricNav.OwnColourTable"
+_MASK = "BiometricNav.BannerMask"
 _STALE_RAMP = "vtkMRMLColorTableNodeMagenta"
 
 _Setting = tuple[str, Any, Callable[[Any], None], Any]
@@ -26,6 +29,11 @@ class StaleMarks:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
 
+    def remove_banner(self) -> None:
+        """A view draws only the legends that are added after it, so new views need a new banner."""
+        if (holder := self._nodes.find(BANNER)) and (legend := _legend(holder)):
+            self._nodes.scene.RemoveNode(legend)
+
     def mark_only(self, stale: list[Node]) -> None:
         """Mark these displayable nodes, and restore all others."""
         marked = {node.GetNthDisplayNode(n) for node in stale for n in range(node.GetNumberOfDisplayNodes())}
@@ -33,26 +41,30 @@ class StaleMarks:
             if display in marked or display.GetAttribute(_OWN_LOOK):
                 self._paint(display, display in marked)
 
-    def show_banner(self, words: str, colour: Colour = STALE_COLOUR) -> None:
-        """A colour legend's title is the one text that MRML can fix to the screen, in slice and 3D views alike."""
-        holder = self._nodes.get("Banner", "vtkMRMLModelNode", "Tracking banner", part=True)
-        labels = self._label_colours()
-        legend = holder.GetNthDisplayNode(1)
-        if legend is None:
+    def show_banner(self, words: str, colour: Colour = STALE_COLOUR, *, once_saved: bool = False) -> None:
+        """A colour legend's title is the one text that MRML can fix to the screen, in slice and 3D views alike.
+
+        Slicer announces no save. So words for `once_saved` are there all along, hidden by a node that is not saved.
+        """
+        holder = self._nodes.get(BANNER, "vtkMRMLModelNode", "Tracking banner", _style_holder, part=True)
+        holder.GetDisplayNode().SetVisibility(True)
+        if (legend := _legend(holder)) is None:
             legend = self._nodes.scene.AddNewNodeByClass("vtkMRMLColorLegendDisplayNode")
             _style_banner(legend)
-            holder.GetDisplayNode().SetVisibility2D(True)
-            holder.GetDisplayNode().SetAndObserveColorNodeID(labels.GetID())
-            legend.SetAndObservePrimaryDisplayNode(holder.GetDisplayNode())
+            views = self._nodes.of_class("vtkMRMLAbstractViewNode")
+            legend.SetViewNodeIDs([view.GetID() for view in views if is_anatomical(view)])
             holder.AddAndObserveDisplayNodeID(legend.GetID())
-        views = [view.GetID() for view in self._nodes.of_class("vtkMRMLAbstractViewNode") if is_anatomical(view)]
+        if (mask := holder.GetNodeReference(_MASK)) is None:
+            mask = self._nodes.scene.AddNewNodeByClass("vtkMRMLModelDisplayNode")
+            mask.SetSaveWithScene(False)
+            mask.SetVisibility(False)
+            holder.SetNodeReferenceID(_MASK, mask.GetID())
         with slicer.util.NodeModify(legend):
-            if list(legend.GetViewNodeIDs()) != views:
-                legend.SetViewNodeIDs(views)
+            # A legend is drawn where its primary is visible. Without one, it goes by the holder's display node.
+            legend.SetAndObservePrimaryDisplayNode(mask if once_saved else holder.GetDisplayNode())
             legend.SetTitleText(words)
             legend.GetTitleTextProperty().SetBackgroundColor(colour)
             legend.SetVisibility(bool(words))
-        holder.GetDisplayNode().SetVisibility(True)
 
     def _paint(self, display: Node, stale: bool) -> None:
         own = json.loads(display.GetAttribute(_OWN_LOOK) or "{}")
@@ -70,13 +82,14 @@ class StaleMarks:
     def _settings(self, display: Node) -> Iterator[_Setting]:
         if display.IsA("vtkMRMLVolumeDisplayNode"):
             table = self._label_colours().GetID() if display.IsA("vtkMRMLLabelMapVolumeDisplayNode") else _STALE_RAMP
-            yield "table", display.GetColorNodeID(), display.SetAndObserveColorNodeID, table
+            if not (tinted := display.GetColorNodeID() == table):
+                display.SetNodeReferenceID(_OWN_TABLE, display.GetColorNodeID())  # an import may renumber it
+            yield "tinted", tinted, partial(_tint, display, table), True
         elif display.IsA("vtkMRMLSegmentationDisplayNode"):
             # Overrides leave the segments' own colours, which go into the segmentation's file, as they are.
             for segment in display.GetDisplayableNode().GetSegmentation().GetSegmentIDs():
-                override = [0.0] * 3
-                display.GetSegmentOverrideColor(segment, override)
-                yield segment, tuple(override), partial(display.SetSegmentOverrideColor, segment), STALE_COLOUR
+                override, change = display.GetSegmentOverrideColor(segment), partial(_override, display, segment)
+                yield segment, tuple(override), change, STALE_COLOUR
         elif display.IsA("vtkMRMLModelDisplayNode") or display.IsA("vtkMRMLMarkupsDisplayNode"):
             yield "colour", display.GetColor(), display.SetColor, STALE_COLOUR
             yield "selected", display.GetSelectedColor(), display.SetSelectedColor, STALE_COLOUR
@@ -92,14 +105,32 @@ class StaleMarks:
         return self._nodes.get("StaleColours", "vtkMRMLColorTableNode", "Stale labels", fill, part=True)
 
 
+def _tint(display: Node, table_id: str, tinted: bool) -> None:
+    display.SetAndObserveColorNodeID(table_id if tinted else display.GetNodeReferenceID(_OWN_TABLE))
+
+
+def _override(display: Node, segment: str, colour: Colour) -> None:
+    display.SetSegmentOverrideColor(segment, *colour)
+
+
+def _legend(holder: Node) -> Node | None:
+    displays = (holder.GetNthDisplayNode(number) for number in range(holder.GetNumberOfDisplayNodes()))
+    return next((display for display in displays if display and display.IsA("vtkMRMLColorLegendDisplayNode")), None)
+
+
+def _style_holder(display: Node) -> None:
+    display.SetVisibility2D(True)
+    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
+
+
 def _style_banner(legend: Node) -> None:
     legend.SetOrientation(legend.Horizontal)
-    legend.SetSize(0.12, 1.0)
+    legend.SetSize(0.001, 1.0)  # no room for the colour bar
     legend.SetPosition(0.5, 1.0)
     legend.SetNumberOfLabels(0)
     legend.SetMaxNumberOfColors(2)
     title = legend.GetTitleTextProperty()
-    title.SetFontSize(18)
+    title.SetFontSize(22)
     title.SetBold(True)
     title.SetShadow(False)
     title.SetBackgroundOpacity(1)

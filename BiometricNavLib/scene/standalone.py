@@ -44,7 +44,9 @@ class StandaloneSlicer:
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)  # patient's right on the left
 
         self.application_logic = slicer.vtkSlicerApplicationLogic()
-        self.application_logic.SetHomeDirectory(self._scratch.name)  # where Slicer looks for its colour files
+        Path(self._scratch.name, "ColorFiles").mkdir()  # slicer-core has none, but complains if it cannot look
+        self.application_logic.SetHomeDirectory(self._scratch.name)
+        self.application_logic.SetShareDirectory(".")
         self.application_logic.SetTemporaryPath(self._scratch.name)
         self.application_logic.SetMRMLScene(self.scene)
         self.application_logic.SetSliceLogics(vtk.vtkCollection())
@@ -57,6 +59,7 @@ class StandaloneSlicer:
             logic.SetMRMLApplicationLogic(self.application_logic)
             logic.SetMRMLScene(self.scene)
             self.application_logic.SetModuleLogic(name, logic)
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, _remove_hierarchy_item)
         self.layout_logic = slicer.vtkMRMLLayoutLogic()
         """Makes the layout node, and the view nodes of each layout that is chosen."""
         self.layout_logic.SetMRMLScene(self.scene)
@@ -88,6 +91,15 @@ class StandaloneSlicer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_hierarchy_item(scene: Any, _event: str, node: Any) -> None:
+    """On the desktop, the subject hierarchy's Qt plugin does this."""
+    if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
 
 
 def _one_line(messages: Any) -> str:

@@ -19,8 +19,10 @@ class TableViews:
     def __init__(self, nodes: Nodes, views: Views, signals: SignalViews) -> None:
         self._nodes, self._views, self._signals = nodes, views, signals
         self._echoes = Picture(nodes, views, "TableEchoes", "Echoes by position", place=3, aspect=1.15)
-        self._matrix = Picture(nodes, views, "SimilarityMatrix", "Similarity of entries", place=4, aspect=1)
-        self._quality = Chart(nodes, views, "Quality", "Dissimilarity against distance", "1 - similarity")
+        self._matrix = Picture(
+            nodes, views, "SimilarityMatrix", "Similarity of entries", place=4, aspect=1, smooth=False
+        )
+        self._quality = Chart(nodes, views, "Quality", "Dissimilarity against distance", "1 - similarity", legend=True)
 
     def show_table(self, table: "MappingTable") -> None:
         """Show a table's entries, echoes, similarity matrix, quality plot and coverage."""
@@ -34,14 +36,14 @@ class TableViews:
         self._views.show_table("Entries")
 
         image = echo_image(table)
-        self._echoes.draw(image.decibels.T, Axis(*image.along_mm), Axis(*image.depth_mm), (-22, 10))
+        self._echoes.draw(image.decibels.T, Axis(*image.along_mm), Axis(*image.depth_mm), (-16, 12))
         ends = -0.5, len(table) - 0.5
         self._matrix.draw(similarity_matrix(table)[:, ::-1], Axis(*ends, "{:g}"), Axis(*ends[::-1], "{:g}"), (0, 1))
 
         quality = table.quality
         distance_mm, mean, _, least, greatest = quality.dissimilarity_curve.T
         farthest_mm = min(5 * quality.width_mm, distance_mm[-1])
-        self._quality.set_axes("Distance between two echoes (mm)", (0, farthest_mm), (0, 1.5))
+        self._quality.set_axes("Distance between two echoes (mm)", (0, farthest_mm), (0, 1.3))
         extremes = Series(np.concatenate([least, [np.nan], greatest]), GREY, width=1)
         self._quality.draw("mean", distance_mm, {"Mean": Series(mean)})
         self._quality.draw("range", np.concatenate([distance_mm, [0], distance_mm]), {"Range": extremes})

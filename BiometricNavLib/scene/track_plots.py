@@ -21,7 +21,7 @@ _SIMILARITY_RANGE = (0, 1.05)
 
 class TrackPlots:
     def __init__(self, nodes: Nodes, views: Views) -> None:
-        self._position = Chart(nodes, views, "Position", "Position", "mm")
+        self._position = Chart(nodes, views, "Position", "Position", "mm (red: lost)")
         self._similarity = Chart(nodes, views, "Similarity", "Similarity", "Similarity")
         self.restart()
 
@@ -71,9 +71,10 @@ class TrackPlots:
         x, positions_mm = decimate(times_s, track[2:], bin_s, after_pause)
         low_mm, high_mm = _axis_range(positions_mm)
         names = ["Position"] if len(positions_mm) == 1 else [f"Component {n + 1}" for n in range(len(positions_mm))]
-        series = {name: Series(*line) for name, *line in zip(names, positions_mm, _COLOURS, strict=False)}
+        series = {name: Series(positions_mm[n], _COLOURS[n]) for n, name in enumerate(names)}
         # A short loss is a gap of under a pixel, so each is also marked along the bottom.
         marks = np.where(np.isnan(positions_mm[0]), low_mm + 0.03 * (high_mm - low_mm), np.nan)
+        self._position.node.SetLegendVisibility(len(names) > 1)
         self._position.set_axes(x_title, span_s, (low_mm, high_mm))
         self._position.draw("values", x - zero_s, series | {"Lost": Series(marks, RED, "marks")})
 

@@ -40,9 +40,9 @@ class Views:
         self._nodes, self._scene = nodes, nodes.scene
         self._layouts = layouts()
         self._fitted: dict[Node, tuple] = {}
-        self.register_layouts()
+        self._register_layouts()
 
-    def register_layouts(self) -> None:
+    def _register_layouts(self) -> None:
         """Slicer saves only a layout's number, so it must know the layouts before it loads a scene."""
         if layout_node := self._scene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
             with slicer.util.NodeModify(layout_node):
@@ -54,13 +54,17 @@ class Views:
         """Switch to the step's layout, fill its views and fit them to the data."""
         if step not in self._layouts:
             raise InputError(f"The step must be one of {', '.join(self._layouts)}; not {step!r}.")
-        # The layout logic, of the application or of StandaloneSlicer, answers this by making the view nodes.
-        self._scene.GetFirstNodeByClass("vtkMRMLLayoutNode").SetViewArrangement(layout_id(step))
+        logic = slicer.vtkMRMLLayoutLogic()  # makes the layout node and the view nodes, if no layout manager does
+        logic.SetMRMLScene(self._scene)
+        self._register_layouts()
+        logic.GetLayoutNode().SetViewArrangement(layout_id(step))
+        logic.SetMRMLScene(None)
         for element in ElementTree.fromstring(self._layouts[step]).iter("view"):
             role = element.attrib["singletontag"].removeprefix(TAG_PREFIX)
             view = self._view(role, element.attrib["class"])
             if view.IsA("vtkMRMLViewNode"):
                 self._style_3d(view)
+                self.show_volume(SCANNER_IMAGE, refit=True)
                 self.fit_anatomy()
             elif view.IsA("vtkMRMLSliceNode"):
                 self._composite(view)
@@ -83,7 +87,10 @@ class Views:
     def show_volume(self, role: str, *, refit: bool = False) -> None:
         """Keep the role's view on its volume. It zooms to fit when the view or the volume changes size."""
         view, volume = self._view(role, "vtkMRMLSliceNode"), self._nodes.find(role)
-        if view is None or volume is None or volume.GetImageData() is None:
+        if view is None:
+            return
+        if volume is None or volume.GetImageData() is None:
+            view.SetSliceVisible(False)  # an empty slice is a white sheet in 3D
             return
         if view not in self._fitted:
             # Qt gives a view its size only after the layout has changed.
@@ -96,6 +103,7 @@ class Views:
             self._fitted[view] = sizes
             self._composite(view).SetBackgroundVolumeID(volume.GetID())
             fit_slice(view, volume)
+            view.SetSliceVisible(role == SCANNER_IMAGE and view.GetNumberOfThreeDViewIDs() > 0)
         else:
             aim_slice(view, volume)
 
@@ -143,6 +151,7 @@ class Views:
             view.SetOrientationMarkerType(view.OrientationMarkerTypeAxes)
         if image_view := self._view(SCANNER_IMAGE, "vtkMRMLSliceNode"):
             image_view.AddThreeDViewID(view.GetID())
+            if not all(image_view.GetUVWExtents()[:2]):  # until a slice logic has measured the image
+                image_view.SetUVWExtentsAndDimensions((1, 1, 1), (2, 2, 1))
             image_view.SetSliceResolutionMode(image_view.SliceResolutionMatchVolumes)
             image_view.SetSliceEdgeVisibility3D(False)
-            image_view.SetSliceVisible(True)

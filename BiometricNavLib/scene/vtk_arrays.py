@@ -1,4 +1,7 @@
-"""Copies between numpy arrays and nodes."""
+"""Copies between numpy arrays and nodes.
+
+A node keeps its own data object, which is refilled: VTK 9.6 leaks when Python hands over a new one at every update.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +21,15 @@ def fill_table(node: Node, columns: Mapping[str, np.ndarray]) -> None:
         column = numpy_to_vtk(values, deep=True)
         column.SetName(name)
         table.AddColumn(column)
-    node.SetAndObserveTable(table)
+    with slicer.util.NodeModify(node):
+        _refill(node.GetTable(), table)
+
+
+def fill_model(node: Node, surface: Any) -> None:
+    if node.GetPolyData() is None:
+        node.SetAndObservePolyData(vtk.vtkPolyData())
+    with slicer.util.NodeModify(node):
+        _refill(node.GetPolyData(), surface)
 
 
 def fill_volume(node: Node, voxels: np.ndarray, ijk_to_ras: np.ndarray) -> None:
@@ -28,7 +39,10 @@ def fill_volume(node: Node, voxels: np.ndarray, ijk_to_ras: np.ndarray) -> None:
     image.GetPointData().SetScalars(numpy_to_vtk(voxels.astype(np.float32, copy=False).ravel(), deep=True))
     with slicer.util.NodeModify(node):
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
-        node.SetAndObserveImageData(image)
+        if node.GetImageData() is None:
+            node.SetAndObserveImageData(image)
+        else:
+            _refill(node.GetImageData(), image)
 
 
 def ijk_to_world(volume: Node) -> np.ndarray:
@@ -46,3 +60,8 @@ def quadrilaterals(corners: np.ndarray) -> Any:
     surface.SetPoints(points)
     surface.SetPolys(cells)
     return surface
+
+
+def _refill(kept: Any, new: Any) -> None:
+    kept.ShallowCopy(new)
+    kept.Modified()

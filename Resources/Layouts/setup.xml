@@ -4,6 +4,7 @@
       <property name="viewlabel" action="default">M-mode</property>
       <property name="viewgroup" action="default">7101</property>
       <property name="viewcolor" action="default">#9FB4C7</property>
+      <property name="orientation" action="default">Axial</property>
     </view>
   </item>
   <item splitSize="360">

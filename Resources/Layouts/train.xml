@@ -6,6 +6,7 @@
           <property name="viewlabel" action="default">Navigator</property>
           <property name="viewgroup" action="default">7102</property>
           <property name="viewcolor" action="default">#9FB4C7</property>
+          <property name="orientation" action="default">Axial</property>
         </view>
       </item>
       <item splitSize="450">
@@ -22,6 +23,7 @@
           <property name="viewlabel" action="default">Echoes by position</property>
           <property name="viewgroup" action="default">7103</property>
           <property name="viewcolor" action="default">#9FB4C7</property>
+          <property name="orientation" action="default">Axial</property>
         </view>
       </item>
       <item splitSize="270">
@@ -29,6 +31,7 @@
           <property name="viewlabel" action="default">Similarity of entries</property>
           <property name="viewgroup" action="default">7104</property>
           <property name="viewcolor" action="default">#9FB4C7</property>
+          <property name="orientation" action="default">Axial</property>
         </view>
       </item>
       <item splitSize="280">

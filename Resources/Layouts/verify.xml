@@ -6,6 +6,7 @@
           <property name="viewlabel" action="default">Navigator</property>
           <property name="viewgroup" action="default">7102</property>
           <property name="viewcolor" action="default">#9FB4C7</property>
+          <property name="orientation" action="default">Axial</property>
         </view>
       </item>
       <item splitSize="400">
@@ -13,6 +14,7 @@
           <property name="viewlabel" action="default">MR image</property>
           <property name="viewgroup" action="default">7000</property>
           <property name="viewcolor" action="default">#9FB4C7</property>
+          <property name="orientation" action="default">Axial</property>
         </view>
       </item>
     </layout>

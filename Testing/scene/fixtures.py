@@ -15,3 +15,20 @@ def a_slicer():
 @pytest.fixture
 def a_scene(a_slicer):
     return a_slicer.scene
+
+
+@pytest.fixture
+def a_procedure_scene(a_scene):
+    from BiometricNavLib.scene.procedure_scene import ProcedureScene
+
+    shown = ProcedureScene(a_scene)
+    yield shown
+    shown.close()
+
+
+@pytest.fixture
+def no_vtk_complaints(capfd):
+    """VTK reports a misused node by printing, and never by raising. So does a failing observer."""
+    yield
+    complaints = capfd.readouterr().err
+    assert not complaints, complaints
