@@ -15,13 +15,28 @@ from BiometricNavLib.cli import (
     recover,
     replay,
     simulate,
+    temperature,
     track,
     train,
     validate,
 )
 from BiometricNavLib.errors import BiometricNavError
 
-_COMMANDS = [demo, train, track, validate, navigator, live, simulate, info, export, replay, recover, benchmark]
+_COMMANDS = [
+    demo,
+    train,
+    track,
+    validate,
+    navigator,
+    temperature,
+    live,
+    simulate,
+    info,
+    export,
+    replay,
+    recover,
+    benchmark,
+]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from BiometricNavLib.errors import FileError, InputError
 
@@ -16,6 +17,8 @@ MAX_IMAGES = 100_000
 MAX_PLANES = 4096
 PROTON_HZ_PER_T = 42.576e6
 UNPLACED = "The images have no position or orientation; their geometry in the scanner is a placeholder."
+_STEADY = 0.7
+"""Noise alone has a coherence near 0.3 among nine pixels, and tissue at an SNR of 2 one near 0.7."""
 _SAME_PLANE_MM = 0.02
 """Tags are rounded, so one plane's corners differ a little from image to image."""
 
@@ -53,7 +56,7 @@ class TimeSeries:
     """One slice at one echo. None means that the files do not say."""
 
     images: np.ndarray
-    """complex64 (frames, rows, columns); of magnitude 1 where only the phase is known."""
+    """complex64 (frames, rows, columns); given phase alone, of magnitude 1 in tissue and 0 in air."""
     valid: np.ndarray
     """(frames,): false where the magnitude image is missing."""
     times_s: np.ndarray | None
@@ -104,8 +107,7 @@ class PhaseImages:
         if not chosen.size:
             raise InputError(f"Choose a slice from 0 to {last} with --slice (slice_number=).")
         images = np.exp(1j * self.phase_rad[chosen])
-        if self.magnitude is not None:
-            images *= self.magnitude[chosen]
+        images *= _steady_pixels(images) if self.magnitude is None else self.magnitude[chosen]
         known = np.isfinite(images)
         images[~known] = 0
         times_s, echo_time_s = self.times_s[chosen], float(self.echo_times_s[chosen[0]])
@@ -161,6 +163,8 @@ def arrange(scan: Scan, echo: int | None, as_frames: bool) -> PhaseImages:
         echo_times_s[echoes > 0] = math.nan
         notes.append("Every echo is tagged with the same echo time, which is taken to be the first echo's only.")
     frames = occurrences(zip(slices, echoes, strict=True))
+    if np.ptp(np.bincount(frames)):
+        notes.append("Some slices or echoes have fewer frames than others: files may be missing.")
     order = np.lexsort((echoes, slices, frames))
     if echo is not None and not (order := order[echoes[order] == echo]).size:
         raise InputError(f"There is no echo {echo!r}: {_echo_choices(echoes, echo_times_s)}")
@@ -169,8 +173,10 @@ def arrange(scan: Scan, echo: int | None, as_frames: bool) -> PhaseImages:
     if any(image.magnitude is not None for image in images):
         missing = np.full_like(images[0].phase_rad, math.nan)
         magnitude = np.stack([missing if image.magnitude is None else image.magnitude for image in images])
-    if n_alone := sum(image.magnitude is None for image in images):
+    if magnitude is not None and (n_alone := sum(image.magnitude is None for image in images)):
         notes.append(f"{n_alone:,} of {len(images):,} phase images have no magnitude image.")
+    if magnitude is None:
+        notes.append("Without magnitude, only pixels whose phase is steady from frame to frame count as tissue.")
     return PhaseImages(
         np.stack([image.phase_rad for image in images]),
         magnitude,
@@ -200,6 +206,15 @@ def occurrences(keys: Iterable[Any]) -> np.ndarray:
         counts.append(seen[key])
         seen[key] += 1
     return np.array(counts, int)
+
+
+def _steady_pixels(phasors: np.ndarray) -> np.ndarray:
+    """Tell tissue from air by phase alone: its steps are alike in time and among neighbours, and not all zero."""
+    if len(phasors) < 2:
+        return np.ones(phasors.shape[1:], bool)
+    steps = np.nan_to_num(phasors[1:] * phasors[:-1].conj())
+    in_time, in_space = abs(steps.mean(axis=0)), abs(ndimage.uniform_filter(steps, 3, axes=(1, 2))).mean(axis=0)
+    return (np.minimum(in_time, in_space) > _STEADY) & (phasors != phasors[0]).any(axis=0)
 
 
 def _ranks(keys: Iterable[Any]) -> np.ndarray:

@@ -4,6 +4,7 @@ from datetime import datetime
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
@@ -172,7 +173,9 @@ def test_a_steered_plane_is_one_slice_when_asked(tmp_path):
         ],
     )
     assert bn.read_phase(tmp_path).slices.max() == 2
-    assert_same_phase(np.angle(bn.read_phase(tmp_path, as_frames=True).time_series().images), np.angle(images))
+    read = bn.read_phase(tmp_path, as_frames=True)
+    assert (read.frames.tolist(), read.slices.max()) == ([0, 1, 2], 0)
+    assert_same_phase(read.phase_rad, np.angle(images))
 
 
 def test_junk_and_copies_in_nested_folders_are_passed_over(tmp_path):
@@ -195,6 +198,20 @@ def test_a_missing_file_does_not_shift_the_pairs(tmp_path):
     np.testing.assert_allclose(series.images[series.valid], images[series.valid], rtol=2e-3)
     write_series(tmp_path / "cartesian", images, "ge", "RI")[5].unlink()
     np.testing.assert_allclose(bn.read_phase(tmp_path / "cartesian").time_series().images, images[[0, 2, 3]], rtol=2e-3)
+
+
+def test_a_slice_that_lacks_a_frame_is_noted(tmp_path):
+    write_series(tmp_path, random_images(2, 2), kinds="P")[0].unlink()
+    assert any("fewer frames" in note for note in bn.read_phase(tmp_path).notes)
+
+
+def test_compressed_pixels_are_read_or_their_compression_is_named(tmp_path):
+    image = random_images()
+    made = classic(image, "siemens", "P")
+    made.compress(uid.RLELossless)
+    assert_same_phase(bn.read_phase(save(tmp_path, [made], uid.RLELossless)[0]).phase_rad[0], np.angle(image))
+    with pytest.raises(bn.FileError, match="JPEG Lossless"):
+        bn.read_phase(save(tmp_path, [made], uid.JPEGLosslessSV1)[0])
 
 
 def test_a_file_cut_anywhere_is_refused_without_naming_the_patient(tmp_path):
@@ -238,8 +255,6 @@ def test_a_missing_path_and_an_empty_folder_are_named(tmp_path):
     ],
 )
 def test_real_files_agree_with_gdcm(real_data, folder, phase_files, magnitude_files, rad_per_unit, options):
-    import SimpleITK as sitk  # noqa: N813
-
     folder = real_data / "phase-dicom" / folder
     read = bn.read_phase(folder, **options)
     for pattern, ours, scale in (phase_files, read.phase_rad, rad_per_unit), (magnitude_files, read.magnitude, 1):

@@ -3,7 +3,7 @@ import json
 import nrrd
 import numpy as np
 import pytest
-import SimpleITK as sitk  # noqa: N813
+import SimpleITK as sitk
 
 import BiometricNavLib as bn
 from BiometricNavLib.files.nrrd_maps import write_map
@@ -67,9 +67,20 @@ def test_a_slicer_sequence_of_two_frames_is_not_taken_for_complex(tmp_path, stam
 def test_a_third_axis_is_time_only_when_said_and_a_missing_pixel_size_stays_missing(tmp_path):
     nrrd.write(str(path := tmp_path / "stack.nrrd"), np.angle(IMAGES[:, 0]).T)
     assert bn.read_phase(path, phase_scale=1).slices.tolist() == [0, 1, 2, 3]
-    series = bn.read_phase(path, phase_scale=1, as_frames=True).time_series()
-    assert_same_phase(np.angle(series.images), np.angle(IMAGES[:, 0]))
-    assert series.pixel_mm is None
+    read = bn.read_phase(path, phase_scale=1, as_frames=True)
+    assert_same_phase(read.phase_rad, np.angle(IMAGES[:, 0]))
+    assert read.frames.tolist() == [0, 1, 2, 3]
+    assert read.time_series().pixel_mm is None
+
+
+def test_without_magnitude_air_and_blanked_pixels_have_no_signal(tmp_path):
+    phase_rad = np.angle(random_images(12, shape=(30, 30)))
+    phase_rad[:, :10] = phase_rad[0, :10] + np.random.default_rng(0).normal(0, 0.2, (12, 10, 30))
+    phase_rad[:, 20:] = 0
+    np.save(tmp_path / "phase.npy", phase_rad)
+    strength = abs(bn.read_phase(tmp_path / "phase.npy", phase_scale=1).time_series().images)
+    np.testing.assert_allclose(strength[:, :9], 1, rtol=1e-5)
+    assert not strength[:, 10:].any()
 
 
 def test_a_sidecar_gives_the_settings_or_shows_that_this_is_not_phase(tmp_path):
