@@ -9,12 +9,17 @@ from pathlib import Path
 from BiometricNavLib.cli.console import progress_bar
 from BiometricNavLib.errors import InputError
 
-_PARTS = ["search", "accuracy", "training", "prediction"]
+_PARTS = ["search", "accuracy", "training", "prediction", "latency", "closed-loop"]
+_ENDURANCE = "endurance"
+_ALL_PARTS = [*_PARTS, _ENDURANCE]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_PARTS)}; all by default")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(_ALL_PARTS)}; all but the last by default"
+    )
     parser.add_argument("--data", type=Path, metavar="DIR", help="the public recordings, for the figures on real data")
+    parser.add_argument("--minutes", type=float, default=30, help="how long endurance runs, at 0.5 GB a minute (30)")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
@@ -23,13 +28,14 @@ def run(options: Namespace) -> None:
 
     from BiometricNavLib.benchmarks.figures import as_markdown
 
-    if unknown := set(options.parts) - set(_PARTS):
-        raise InputError(f"There is no benchmark {unknown.pop()!r}: choose from {', '.join(_PARTS)}.")
+    if unknown := set(options.parts) - set(_ALL_PARTS):
+        raise InputError(f"There is no benchmark {unknown.pop()!r}: choose from {', '.join(_ALL_PARTS)}.")
     figures, parts = [], options.parts or _PARTS
     with progress_bar() as progress:
         for done, part in enumerate(parts):
             progress(f"Measuring {part}", done / len(parts))
-            measure = import_module(f"BiometricNavLib.benchmarks.{part}").measure
+            measure = import_module(f"BiometricNavLib.benchmarks.{part.replace('-', '_')}").measure
+            extra = (options.minutes, progress) if part == _ENDURANCE else ()
             with threadpool_limits(1):  # one core for each method, as in the engine
-                figures += measure(options.data)
+                figures += measure(options.data, *extra)
     print(json.dumps([asdict(figure) for figure in figures], default=bool) if options.json else as_markdown(figures))
