@@ -1,12 +1,64 @@
-"""A procedure record as pictures."""
+"""A procedure record as pictures. Its streams are read a piece at a time, so that its length costs no memory."""
 
+import numpy as np
+
+from BiometricNavLib.errors import BiometricNavError
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.replay import newest_table
+from BiometricNavLib.progress import Progress, no_progress
+from BiometricNavLib.reports.history import Spans, log_section, spans_of, timeline_section
+from BiometricNavLib.reports.images import images_section
+from BiometricNavLib.reports.navigators import navigator_sections
 from BiometricNavLib.reports.page import Section
+from BiometricNavLib.reports.recorded_track import Envelope
 from BiometricNavLib.reports.tracking import table_section
 
+_CLOSE_UP_S = 30.0
 
-def record_sections(record: Record) -> list[Section]:
-    facts = [f"{key.replace('_', ' ').capitalize()}: {value}" for key, value in record.summary().items()]
-    tables = [table_section(newest_table(record))] if record.versions("table") else []
-    return [Section("Record", facts=facts), *tables]
+
+def record_sections(record: Record, progress: Progress = no_progress) -> list[Section]:
+    """Sections on whatever the record holds."""
+    progress("Reading the record", 0)
+    events, gaps, end_s = record.events(), record.gaps, record.duration_s
+    spans = spans_of(record, events)
+    sections = [_overview(record), timeline_section(record, spans, gaps)]
+    if record.versions("table"):
+        sections.append(_newest_table(record))
+    progress("Reading the record", 0.2)
+    if (whole := Envelope.of(record, spans, 0, end_s)).n_tracked:
+        sections.append(whole.section("Tracking"))
+        if end_s > 5 * _CLOSE_UP_S:
+            sections += _close_up(record, spans, whole)
+    progress("Reading the record", 0.8)
+    sections += navigator_sections(record)
+    if len(record.images):
+        sections.append(images_section(record))
+    return [*sections, log_section(events, gaps)]
+
+
+def _overview(record: Record) -> Section:
+    summary = record.summary()
+    dropped = ", ".join(f"{count:,} {stream}" for stream, count in summary["dropped"].items())
+    facts = [
+        f"State: {summary['state']}",
+        f"Started: {summary['started'] or 'never'}",
+        f"Duration: {summary['duration_s']:,.1f} s, in {summary['runs']} run{'s' * (summary['runs'] != 1)}",
+        f"Stored: {', '.join(f'{summary[stream]:,} {stream}' for stream in ('echoes', 'readouts', 'images'))}",
+        f"Missing: {dropped or 'no gaps'}",
+    ]
+    return Section("Record", facts=facts)
+
+
+def _newest_table(record: Record) -> Section:
+    try:
+        return table_section(newest_table(record))
+    except BiometricNavError as error:
+        return Section("Training", str(error))
+
+
+def _close_up(record: Record, spans: Spans, whole: Envelope) -> list[Section]:
+    """Single breaths, which a long track hides: from the gate's first opening, or else the first position."""
+    first = (whole.gate_open if whole.n_gate_open else np.isfinite(whole.least[0])).argmax()
+    start_s = whole.bins.start_s + whole.bins.width_s * first
+    part = Envelope.of(record, spans, start_s, start_s + _CLOSE_UP_S + whole.bins.width_s)
+    return [part.section("Tracking, close up")]

@@ -1,0 +1,131 @@
+"""What happened in a procedure, and when."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.rows import Event, Gap
+from BiometricNavLib.reports.page import Section
+from BiometricNavLib.reports.spans import TimeBins
+from BiometricNavLib.reports.style import BLUE, GREY, ORANGE, RED, panels
+
+GREEN = "#2e9460"
+ROWS_AT_A_TIME = 32_768
+_MOST_LINES = 100
+_LONGEST_LINE = 300
+_ROUTINE = ("action", "state")
+_LANES = {
+    "Navigators": GREY,
+    "Imaging": GREY,
+    "Plane following": BLUE,
+    "Wiring test": ORANGE,
+    "Training": ORANGE,
+    "Verifying": ORANGE,
+    "Tracking": BLUE,
+    "Lost or stale": RED,
+    "Gate open": GREEN,
+    "Alarm": RED,
+    "Gap in the record": RED,
+}
+_STATE_LANES = {"training": "Training", "tracking": "Tracking", "lost": "Lost or stale", "stale": "Lost or stale"}
+_TASK_LANES = {"test_wiring": "Wiring test", "verify": "Verifying"}
+
+Spans = dict[str, list[tuple[float, float]]]
+
+
+def spans_of(record: Record, events: list[Event]) -> Spans:
+    """The starts and ends of each state, task and alarm, and of the open gate. None outlasts its run of the engine."""
+    changes = [(event.time_s, *change) for event in events if (change := _change(event))]
+    ends_s = [run.start_s for run in record.runs[1:]] + [np.inf]
+    spans: Spans = defaultdict(list)
+    current: dict[str, tuple[float, str | None]] = {}
+    for time_s, subject, lane in [*changes, *((np.inf, subject, None) for subject in {each[1] for each in changes})]:
+        since_s, before = current.get(subject, (0.0, None))
+        if before:
+            run_end_s = next(end_s for end_s in ends_s if end_s > since_s)
+            spans[before].append((since_s, min(time_s, run_end_s)))
+        current[subject] = time_s, lane
+    return spans
+
+
+def _change(event: Event) -> tuple[str, str | None] | None:
+    """What the event changes, and the lane that shows it from then on."""
+    details = event.details
+    match event.kind:
+        case "state":
+            return "state", _STATE_LANES.get(details.get("state", ""))
+        case "gate":
+            return "gate", "Gate open" if details.get("open") else None
+        case "alarm" | "alarm ended":
+            return f"alarm {details.get('source')}", "Alarm" if event.kind == "alarm" else None
+        case "action" if details.get("command") in _TASK_LANES and "refused" not in details:
+            return "task", _TASK_LANES[details["command"]]
+        case "task":
+            return "task", None
+    return None
+
+
+def timeline_section(record: Record, spans: Spans, gaps: list[Gap]) -> Section:
+    bins = TimeBins.over(0, record.duration_s, finest_s=0.1)
+    marked = {lane: bins.touched(np.array(spans.get(lane, []))) for lane in _LANES}
+    marked["Gap in the record"] = bins.touched([(gap.start_s, gap.end_s) for gap in gaps])
+    for piece in record.readouts.pieces(ROWS_AT_A_TIME):
+        rows = piece.headers()
+        chosen = {
+            "Navigators": rows.line < 0,
+            "Imaging": rows.line >= 0,
+            "Plane following": rows.corrected & ~rows.lost,
+        }
+        for lane, mask in chosen.items():
+            marked[lane][bins.index(rows.time_s[mask])] = True
+    for images in record.images.pieces(ROWS_AT_A_TIME):
+        marked["Imaging"][bins.index(images.times().time_s)] = True
+    figure, (panel,) = panels(1, 1, 3.4)
+    for row, (lane, colour) in enumerate(_LANES.items()):
+        panel.axhline(row, color=GREY, linewidth=0.4, alpha=0.4, zorder=0)
+        bins.shade(panel, marked[lane], (row - 0.33, 0.66), colour)
+    panel.set_yticks(range(len(_LANES)), list(_LANES))
+    panel.set(xlim=(0, bins.count * bins.width_s), ylim=(len(_LANES) - 0.4, -0.6), xlabel="Time (s)")
+    panel.tick_params(left=False)
+    panel.spines["left"].set_visible(False)
+    return Section("Timeline", picture=figure)
+
+
+def log_section(events: Iterable[Event], gaps: list[Gap]) -> Section:
+    """If there are too many to list, alarms, gaps and tasks go before the routine ones."""
+    entries = [(event.kind in _ROUTINE, event.time_s, text) for event in events for text in _describe(event)]
+    entries += [(False, gap.start_s, f"Gap of {gap.count:,} {gap.stream}. {gap.cause}") for gap in gaps]
+    shown = sorted(sorted(entries)[:_MOST_LINES], key=lambda entry: entry[1])
+    text = "" if entries else "None."
+    if len(shown) < len(entries):
+        text = f"{len(shown)} of {len(entries):,}. To list all, export the events or the gaps as CSV."
+    return Section("Events", text, [f"{time_s:,.2f} s: {line[:_LONGEST_LINE]}" for _, time_s, line in shown])
+
+
+def _describe(event: Event) -> Iterator[str]:
+    """Nothing for the gate's opening and closing, which come with every breath."""
+    details = defaultdict(str, event.details)
+    match event.kind:
+        case "gate":
+            pass
+        case "state":
+            yield details["state"].capitalize() + (details["reason"] and f" ({details['reason']})")
+        case "action":
+            plain = _listed(details["arguments"] or {})
+            refusal = details["refused"] and f". Refused: {details['refused']}"
+            yield f"Operator: {str(details['command']).replace('_', ' ')}{plain and f' ({plain})'}{refusal}"
+        case "task":
+            summary = "; ".join((details["result"] or {}).get("summary", [])[:4])
+            yield f"Task {details['task']} {'failed' if details['error'] else 'ended'}. {details['error'] or summary}"
+        case "alarm":
+            yield f"ALARM. {details['text']}"
+        case _:
+            yield f"{event.kind.capitalize()} ({_listed(event.details)})"
+
+
+def _listed(values: dict[str, Any]) -> str:
+    """Matrices and the like are left to the export."""
+    return ", ".join(f"{name}: {value}" for name, value in values.items() if isinstance(value, str | int | float))

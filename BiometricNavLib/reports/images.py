@@ -1,0 +1,92 @@
+"""MR images as a radiologist expects them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.geometry import direction_ras, plane_of
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.reports.page import Section
+from BiometricNavLib.reports.style import BLUE, GREY, RED, panels
+from BiometricNavLib.signals import ScanImage
+
+_RIGHT_AND_DOWN = ("PI", "LI", "LP")
+"""Of a sagittal, a coronal and an axial view."""
+_OPPOSITE = dict(zip("LPI", "RAS", strict=True))
+_N_SAMPLES, _N_COLUMNS = 8, 4
+_MOST_PIXELS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Upright:
+    """One slice in radiological convention: the patient's left on the right, and the head or the front at the top."""
+
+    magnitudes: np.ndarray
+    """(rows from the top, columns from the left)."""
+    width_mm: float
+    height_mm: float
+    left: str
+    top: str
+    """The anatomical directions nearest to those two edges."""
+    centre_ras_mm: np.ndarray
+    axes_ras: np.ndarray
+    """(2, 3): unit vectors, rightward and upward."""
+
+    @classmethod
+    def of(cls, image: ScanImage) -> "Upright":
+        """The middle slice, only flipped and transposed, so that an oblique one is not resampled."""
+        pixels, (across, along) = image.pixels[len(image.pixels) // 2], image.ijk_to_ras[:3, :2].T
+        letters = _RIGHT_AND_DOWN[np.abs(np.cross(across, along)).argmax()]
+        right, down = map(direction_ras, letters)
+        if abs((along @ right) * (across @ down)) > abs((across @ right) * (along @ down)):
+            pixels, across, along = pixels.T, along, across
+        height_mm, width_mm = (np.linalg.norm([along, across], axis=1) * pixels.shape).tolist()
+        column_step, row_step = 1 if across @ right > 0 else -1, 1 if along @ down > 0 else -1
+        pixels = pixels[::row_step, ::column_step]
+        stride = (max(pixels.shape) - 1) // _MOST_PIXELS + 1
+        return cls(
+            np.nan_to_num(np.abs(pixels[::stride, ::stride].astype(complex)), posinf=0),
+            width_mm,
+            height_mm,
+            _OPPOSITE[letters[0]],
+            _OPPOSITE[letters[1]],
+            plane_of(image.ijk_to_ras, image.pixels.shape)[:3, 3],
+            np.array([direction_ras(column_step * across), direction_ras(-row_step * along)]),
+        )
+
+    def place_mm(self, point_ras_mm: ArrayLike) -> np.ndarray:
+        """Where a point is drawn."""
+        return self.axes_ras @ (np.asarray(point_ras_mm) - self.centre_ras_mm)
+
+    @property
+    def white(self) -> float:
+        return float(np.quantile(self.magnitudes, 0.998)) or 1.0
+
+    def draw(self, panel: Axes, white: float | None = None) -> None:
+        """The panel's units become millimetres from the image's centre, rightward and upward."""
+        x, y = self.width_mm / 2, self.height_mm / 2
+        panel.imshow(
+            self.magnitudes, "gray", vmin=0, vmax=white or self.white, extent=(-x, x, -y, y), interpolation="lanczos"
+        )
+        panel.set(xticks=[], yticks=[], frame_on=False)
+        for letter, place in ((self.left, (0.035, 0.5)), (self.top, (0.5, 0.96))):
+            panel.annotate(letter, place, xycoords="axes fraction", color="gold", ha="center", va="center")
+
+
+def images_section(record: Record) -> Section:
+    """A few of the record's images, evenly spread. It must hold one."""
+    images = record.images
+    rows = np.unique(np.linspace(0, len(images) - 1, _N_SAMPLES).round().astype(int))
+    n_rows = -(-len(rows) // _N_COLUMNS)
+    figure, axes = panels(n_rows, _N_COLUMNS, 3 * n_rows)
+    for panel, stored in zip(axes, map(images.item, rows.tolist()), strict=False):
+        Upright.of(stored.image).draw(panel)
+        state, colour = ("corrected", BLUE) if stored.corrected else ("not corrected", GREY)
+        if stored.lost:
+            state, colour = "tracking interrupted", RED
+        panel.set_title(f"{stored.time_s:,.1f} s, {state}", color=colour, fontsize=11)
+    for panel in axes[len(rows) :]:
+        panel.remove()
+    return Section("Images", f"{len(rows)} of {len(images):,}, in radiological convention.", picture=figure)

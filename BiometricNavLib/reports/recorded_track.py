@@ -1,0 +1,94 @@
+"""A record's positions, with the losses and the gate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.schema import MAX_COMPONENTS
+from BiometricNavLib.reports.history import GREEN, ROWS_AT_A_TIME, Spans
+from BiometricNavLib.reports.page import Section
+from BiometricNavLib.reports.spans import TimeBins, runs_of
+from BiometricNavLib.reports.style import BLUE, GREY, ORANGE, RED, panels
+
+_LONGEST_INTERVAL_S = 0.5
+_COMPONENT_COLOURS = (BLUE, ORANGE, "tab:purple", "tab:brown", "tab:cyan", GREY)
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """A track's least and greatest values in each bin of time, so that its size does not grow with the record."""
+
+    bins: TimeBins
+    least: np.ndarray
+    greatest: np.ndarray
+    """(2 + MAX_COMPONENTS, bins): similarity, distance off the path, and the components. NaN where there are none."""
+    lost: np.ndarray
+    gate_open: np.ndarray
+    n_tracked: int
+    n_valid: int
+    n_gate_open: int
+
+    @classmethod
+    def of(cls, record: Record, spans: Spans, start_s: float, end_s: float) -> "Envelope":
+        bins = TimeBins.over(start_s, end_s)
+        least, greatest = np.full((2, 2 + MAX_COMPONENTS, bins.count), np.nan)
+        # Echoes that never came, or came late, show only in the engine's states.
+        lost = bins.touched(
+            [span for span in spans.get("Lost or stale", []) if span[0] <= end_s and span[1] >= start_s]
+        )
+        gate_open, counts = np.zeros(bins.count, bool), np.zeros(3, int)
+        for piece in record.echoes.during(start_s, end_s).pieces(ROWS_AT_A_TIME):
+            rows = piece.positions(MAX_COMPONENTS)
+            index = bins.index(rows.time_s)
+            firsts = np.flatnonzero(np.diff(index, prepend=-1))
+            values = np.vstack([rows.similarity, np.where(rows.valid, rows.off_path_mm, np.nan), rows.position_mm.T])
+            for extreme, pick in ((least, np.fmin), (greatest, np.fmax)):
+                pick.at(extreme.T, index[firsts], pick.reduceat(values, firsts, axis=1).T)
+            lost[index[~rows.valid]] = gate_open[index[rows.gate_open]] = True
+            counts += len(index), rows.valid.sum(), rows.gate_open.sum()
+        return cls(bins, least, greatest, lost, gate_open, *counts.tolist())
+
+    def picture(self, truth: tuple[np.ndarray, np.ndarray] | None = None) -> Figure:
+        """Its three axes show position, similarity and distance off the path. `truth` is times and positions."""
+        figure, axes = panels(3, 1, 6, sharex=True, height_ratios=(3, 1, 1))
+        position, similarity, off_path = axes
+        if truth:
+            position.plot(*truth, color=GREY, linewidth=5, alpha=0.4, label="Truth")
+        components = np.flatnonzero(np.isfinite(self.least[2:]).any(axis=1)).tolist()
+        curves = [(similarity, 0, BLUE, ""), (off_path, 1, ORANGE, "")]
+        for number in components:
+            label = "Tracked" if len(components) == 1 else f"Component {number + 1}"
+            curves.append((position, 2 + number, _COMPONENT_COLOURS[number], label))
+        drawn = self._drawn()
+        times_s, least, greatest = self.bins.centres_s[drawn], self.least[:, drawn], self.greatest[:, drawn]
+        for panel, row, colour, label in curves:
+            panel.fill_between(times_s, least[row], greatest[row], color=colour, linewidth=0.6, zorder=3)
+            panel.plot(times_s, (least[row] + greatest[row]) / 2, color=colour, linewidth=1, label=label)
+        for panel in axes:
+            frame = panel.get_xaxis_transform()
+            self.bins.shade(panel, self.lost, (0, 1), RED, alpha=0.2, transform=frame, label="Lost")
+        frame = position.get_xaxis_transform()
+        self.bins.shade(position, self.gate_open, (0, 1), GREEN, alpha=0.25, transform=frame, label="Gate open")
+        position.set(ylabel="Position (mm)", xlim=(self.bins.start_s, self.bins.centres_s[-1] + self.bins.width_s / 2))
+        similarity.set(ylabel="Similarity", ylim=(0, 1.05))
+        off_path.set(ylabel="Off path (mm)", xlabel="Time (s)", ylim=(0, None))
+        if position.get_legend_handles_labels()[0]:
+            position.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=8, frameon=False)
+        figure.align_ylabels()
+        return figure
+
+    def _drawn(self) -> np.ndarray:
+        """An empty bin breaks the curves, unless it only lies between two echoes that came at a slow rate."""
+        drawn = np.ones(self.bins.count, bool)
+        for first, end in runs_of(np.isnan(self.least[0]) & ~self.lost):
+            drawn[first:end] = (end - first) * self.bins.width_s > _LONGEST_INTERVAL_S
+        return drawn
+
+    def section(self, title: str) -> Section:
+        facts = [
+            f"Valid: {self.n_valid:,} of {self.n_tracked:,} tracked echoes ({self.n_valid / self.n_tracked:.1%})",
+            f"Gate open: for {self.n_gate_open:,} of them ({self.n_gate_open / self.n_tracked:.1%})",
+        ]
+        return Section(title, facts=facts, picture=self.picture())
