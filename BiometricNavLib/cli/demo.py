@@ -1,4 +1,4 @@
-"""Simulate a breathing patient, train, track, and write a report with pictures."""
+"""Run a whole procedure on a simulated patient and scanner, in about a minute, and write a report with pictures."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from BiometricNavLib.demo.tracking import run_demo
+    from BiometricNavLib.demo.procedure import run_demo
 
     with progress_bar() as progress:
         lines = run_demo(options.out, progress)

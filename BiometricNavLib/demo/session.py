@@ -1,0 +1,85 @@
+"""The virtual suite and the engine, each in its own process, as the demo's steps see them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from BiometricNavLib.engine.process import EngineProcess
+from BiometricNavLib.engine.tasks import MAX_SECONDS
+from BiometricNavLib.engine.virtual import suite_profile
+from BiometricNavLib.errors import DeviceError
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.progress import Progress
+from BiometricNavLib.reports.page import Section
+from BiometricNavLib.simulation.suite_process import SuiteProcess
+from BiometricNavLib.simulation.suite_settings import SuiteSettings
+
+SETTINGS = SuiteSettings(amplitude_mm=20, period_s=3.3, echo_port=0, scanner_port=0)
+TARGET_ORGAN_MM = (70.0, 0.0, 0.0)
+"""The liver's lesion."""
+_STALE_AFTER_S = 0.5  # A laptop at other work pauses for longer than a site's profile would allow.
+_LONGEST_SILENCE_S = 60.0
+
+
+@dataclass(frozen=True)
+class Findings:
+    facts: list[str]
+    """Lines of "name: value", for the summary."""
+    sections: dict[str, Section] = field(default_factory=dict)
+    """By the name of their picture's file."""
+
+
+Review = Callable[[Record], Findings]
+"""What a step returns. It is called once the record is closed, since drawing would disturb the live loop."""
+
+
+@dataclass
+class Session:
+    suite: SuiteProcess
+    engine: EngineProcess
+    progress: Progress
+
+    def run(self, stage: str, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
+        """Let the scanner run for `seconds` of simulated time, which a slow computer stretches, or `until` is true.
+
+        Returns whether it is.
+        """
+        engine, n_wanted = self.engine, seconds / self.suite.settings.repetition_time_s
+        first = newest = engine.status.n_readouts
+        heard_s = time.perf_counter()
+        while newest - first < n_wanted and not until():
+            self.progress(stage, (newest - first) / n_wanted)
+            self.suite.check()
+            engine.poll(0.02)
+            if engine.status.n_readouts > newest:
+                newest, heard_s = engine.status.n_readouts, time.perf_counter()
+            elif time.perf_counter() - heard_s > _LONGEST_SILENCE_S:
+                raise DeviceError(f"The virtual scanner has sent nothing for {_LONGEST_SILENCE_S:g} s.")
+        return bool(until())
+
+    def task(self, stage: str, command: str, seconds: float) -> dict[str, Any]:
+        """Have one of the engine's tasks gather for `seconds` of simulated time, and return its result."""
+        engine = self.engine
+        engine.command(command, seconds=MAX_SECONDS)
+        self.run(stage, seconds)
+        engine.command("finish")
+        while engine.status.task:
+            self.progress(engine.status.task_stage, engine.status.task_fraction)
+            engine.poll(0.1)
+        return engine.wait_for_task()
+
+
+@contextmanager
+def open_session(record_path: Path, progress: Progress) -> Iterator[Session]:
+    """However it is left, the engine closes the record and both processes end."""
+    progress("Starting the virtual suite", 0)
+    with (
+        SuiteProcess(SETTINGS) as suite,
+        EngineProcess(suite_profile(suite, stale_after_s=_STALE_AFTER_S), record_path) as engine,
+    ):
+        progress("Starting the engine", 0)
+        engine.wait(lambda: engine.status.connections and all(engine.status.connections.values()))
+        yield Session(suite, engine, progress)
