@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.errors import FileError, InputError
 
 HERTZ = "it holds a field map in hertz, not phase; export the phase images, or the real and imaginary ones."
@@ -38,12 +39,9 @@ def named_scale(name: str | float) -> Scale:
     if isinstance(name, str) and (scale := scale_of_unit(name)):
         return scale
     try:
-        rad_per_unit = float(name)
-    except (TypeError, ValueError):
-        rad_per_unit = math.nan
-    if not 0 < rad_per_unit < math.inf:
-        raise InputError(f"{name!r} is not a phase scale; {_ASK}")
-    return Scale(rad_per_unit)
+        return Scale(positive_number("The phase scale", name))
+    except InputError as error:
+        raise InputError(f"{name!r} is not a phase scale; {_ASK}") from error
 
 
 def scale_of_unit(unit: str) -> Scale | None:

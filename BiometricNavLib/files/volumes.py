@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
+import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.errors import FileError
 from BiometricNavLib.files.numpy_files import open_npy
