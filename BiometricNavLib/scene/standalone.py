@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import weakref
 import zipfile
 from pathlib import Path
 from typing import Any, Self
@@ -63,6 +64,7 @@ class StandaloneSlicer:
         self.layout_logic = slicer.vtkMRMLLayoutLogic()
         """Makes the layout node, and the view nodes of each layout that is chosen."""
         self.layout_logic.SetMRMLScene(self.scene)
+        self._shut_down = weakref.finalize(self, _shut_down, self.scene, self.layout_logic, self._scratch)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the scene and its data as one .mrb file, completely or not at all."""
@@ -82,15 +84,20 @@ class StandaloneSlicer:
             raise FileError(f"Cannot read {path}: {_one_line(messages)}")
 
     def close(self) -> None:
-        self.layout_logic.SetMRMLScene(None)
-        self.scene.Clear(True)
-        self._scratch.cleanup()
+        self._shut_down()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _shut_down(scene: Any, layout_logic: Any, scratch: tempfile.TemporaryDirectory[str]) -> None:
+    layout_logic.SetMRMLScene(None)
+    scene.Clear(True)
+    scene.RemoveAllObservers()  # a scene that calls Python while it is being destroyed crashes the process
+    scratch.cleanup()
 
 
 @vtk.calldata_type(vtk.VTK_OBJECT)

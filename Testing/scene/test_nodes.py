@@ -25,9 +25,23 @@ def test_no_node_is_made_until_it_is_needed(a_scene):
     assert a_scene.GetNumberOfNodes() == before
 
 
-def test_importing_needs_no_extra_package():
-    code = "import sys, BiometricNavLib.scene.procedure_scene; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+def test_a_script_needs_no_extra_package_and_ends_cleanly_without_closing():
+    code = """
+import sys
+from BiometricNavLib.scene.procedure_scene import ProcedureScene
+from BiometricNavLib.scene.standalone import StandaloneSlicer
+def show():
+    standalone = StandaloneSlicer()
+    shown = ProcedureScene(standalone.scene)
+    shown.show_step("track")
+    shown.show_target((0, 0, 0))
+    return standalone, shown
+dropped, kept = bool(show()), show()
+print(*sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    modules = result.stdout.split()
+    assert not result.stderr
     assert not {"pyfftw", "fastcrc", "h5py", "matplotlib", "qt", "BiometricNavLib.engine"} & set(modules)
 
 
