@@ -1,0 +1,174 @@
+"""The logic's long work. Import this only once the packages are installed."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.virtual import suite_profile
+from BiometricNavLib.errors import BiometricNavError, TrainingError
+from BiometricNavLib.logic.activity import Activity, Stage, child_python, in_worker, until_ready
+from BiometricNavLib.logic.base import LogicBase
+from BiometricNavLib.logic.live_views import LiveViews
+from BiometricNavLib.logic.node_inputs import as_file
+from BiometricNavLib.logic.review import RecordReview, Review, TrackReview
+from BiometricNavLib.logic.session import Session
+from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.logic.virtual_patient import show_virtual_patient
+from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.simulation.suite_process import SuiteProcess
+from BiometricNavLib.simulation.suite_settings import SuiteSettings
+from BiometricNavLib.tracking.estimate import Track
+from BiometricNavLib.tracking.table import MappingTable
+
+_DEEP_BREATH = 1.5
+_VIRTUAL_TRAINING_S, _VIRTUAL_VERIFICATION_S = 12.0, 8.0
+
+
+def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resume: bool = False) -> Activity[None]:
+    """A procedure that trains starts without a table, since one left in the scene is of another sitting."""
+    table = None if resume or "train" in PROCEDURES[logic.settings.procedure] else logic.table
+    logic.session = session = Session(
+        logic.scene, profile, record_path, table.to_bytes() if table else None, resume=resume
+    )
+    logic.live_views = LiveViews(logic.views)
+    try:
+        yield from session.connect()
+    except BaseException:
+        logic.end_session()
+        raise
+    logic.interrupted = None
+    logic.change_settings(record_path=str(record_path))
+    if resume and session.status.has_table:
+        session.command("start_tracking")
+    elif not resume:
+        logic.end_review()
+        logic.change_settings(
+            results={task: lines for task, lines in logic.settings.results.items() if task == "table"}
+        )
+        logic.views.hide_image()
+        logic.views.restart_scrolling()
+
+
+def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Path, automatic: bool) -> Activity[None]:
+    if automatic:
+        logic.change_settings(procedure="Tracked imaging")
+    logic.suite = suite = SuiteProcess(settings, python=child_python())
+    try:
+        target_mm = show_virtual_patient(logic.views, settings.phantom)
+        yield from until_ready(suite, "Starting the virtual suite")
+        yield from start_engine(logic, suite_profile(suite), record_path)
+    except BaseException:
+        logic.suite = None
+        suite.close()
+        raise
+    assert logic.session is not None
+    logic.session.command("set_plane", plane_to_organ=np.array(settings.plane_to_ras))
+    logic.session.command("set_target", target_organ_mm=target_mm)
+    if not automatic:
+        logic.session.command("set_trigger", trigger="free")
+        return
+    logic.show_step("train")
+    yield from train(logic, "train", seconds=_VIRTUAL_TRAINING_S)
+    logic.show_step("verify")
+    yield from task(logic, "verify", seconds=_VIRTUAL_VERIFICATION_S)
+    logic.session.command("set_sequence", sequence="imaging")
+    logic.show_step("track")
+
+
+def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, Any]]:
+    """One of the engine's. They all need the scanner's triggers. One that does not pass is an error."""
+    assert logic.session is not None
+    logic.session.command("set_trigger", trigger="scanner")
+    result = yield from logic.session.task(name, **arguments)
+    logic.keep_result("table" if "table_id" in result else name, result["summary"])
+    if not result.get("passed", True):
+        raise TrainingError(result["summary"][0])
+    return result
+
+
+def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
+    assert logic.session is not None
+    with _breathing_deeply(logic):
+        table_id = (yield from task(logic, name, **arguments))["table_id"]
+    with open_record(logic.session.record_path) as record:
+        while not any(version.id == table_id for version in record.versions("table")):
+            if not logic.status.recording:
+                raise BiometricNavError("The engine tracks with the new table, but could not store it in the record.")
+            yield Stage("Storing the table", 1.0)
+        logic.keep_table(MappingTable.from_bytes(record.payload(table_id)))
+
+
+@contextmanager
+def _breathing_deeply(logic: LogicBase) -> Iterator[None]:
+    """The virtual patient does as an operator would ask of a real one."""
+    if suite := logic.suite:
+        suite.send("depth", scale=_DEEP_BREATH)
+    try:
+        yield
+    finally:
+        if suite:
+            suite.tell(event="depth", arguments={"scale": 1.0})
+
+
+def use_table(logic: LogicBase, table: MappingTable, summary: list[str]) -> None:
+    if logic.session:
+        logic.session.command("load_table", content=table.to_bytes())
+    logic.keep_table(table)
+    logic.keep_result("table", summary)
+
+
+def train_from(
+    logic: LogicBase, echoes: Any, positions: Any, rate_hz: float | None, options: dict[str, Any]
+) -> Activity[None]:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {
+            "echoes": as_file(echoes, "echoes", Path(scratch)),
+            "positions": as_file(positions, "positions", Path(scratch)),
+        }
+        result = yield from in_worker("train_from_files", **files, sample_rate_hz=rate_hz, options=options)
+    use_table(logic, MappingTable.from_bytes(result["table"]), result["summary"])
+
+
+def track_recording(logic: LogicBase, echoes: Any, options: dict[str, Any]) -> Activity[None]:
+    table = logic.table
+    assert table is not None
+    with tempfile.TemporaryDirectory() as scratch:
+        path = as_file(echoes, "echoes", Path(scratch))
+        result = yield from in_worker("track_file", echoes=path, table=table.to_bytes(), options=options)
+    logic.track = Track(**result["track"])
+    logic.keep_result("review", result["summary"])
+    _show_review(logic, TrackReview(logic.views, table, logic.track, result["times_s"]))
+
+
+def review_record(logic: LogicBase, path: Path) -> Activity[None]:
+    review = RecordReview(logic.views, path)
+    try:
+        yield from review.load()
+    except BaseException:
+        review.close()
+        raise
+    summary = review.record.summary()
+    counts = ", ".join(f"{summary[name]:,} {name}" for name in ("echoes", "readouts", "images"))
+    logic.keep_result(
+        "review",
+        [
+            f"Record: {summary['duration_s']:.0f} s, {summary['state']}",
+            f"Holds: {counts}",
+            f"Gaps: {summary['gaps'] or 'none'}",
+        ],
+    )
+    if not logic.session:
+        logic.change_settings(record_path=str(path.absolute()))
+    _show_review(logic, review)
+
+
+def _show_review(logic: LogicBase, review: Review) -> None:
+    logic.end_review()
+    logic.show_step("review")
+    logic.review = review
+    review.show_all()

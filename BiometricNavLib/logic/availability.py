@@ -1,0 +1,74 @@
+"""What each action still needs. The logic refuses with these words, and a disabled button shows them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from BiometricNavLib.logic.base import LogicBase
+
+_Need = Callable[["LogicBase"], str]
+
+
+def _idle(logic: "LogicBase") -> str:
+    return f"Wait for {logic.activity}, or cancel it." if logic.activity else ""
+
+
+def _stopped(logic: "LogicBase") -> str:
+    return "Stop the engine first." if logic.session else ""
+
+
+def _running(logic: "LogicBase") -> str:
+    return "" if logic.session and logic.session.ready else "Start the engine first, in Set up."
+
+
+def _scanner(logic: "LogicBase") -> str:
+    connected = logic.status.connections.get("scanner")
+    return "" if connected else "The profile has no scanner." if connected is None else "The scanner is not connected."
+
+
+def _table(logic: "LogicBase") -> str:
+    return "" if logic.has_table else "Train or open a table first."
+
+
+def _engines_table(logic: "LogicBase") -> str:
+    return "" if logic.status.has_table else "Train a table first."
+
+
+def _not_training(logic: "LogicBase") -> str:
+    return "Finish or cancel the training first." if logic.status.state == "training" else ""
+
+
+def _verifiable(logic: "LogicBase") -> str:
+    follows = logic.session and logic.session.profile.scanner and logic.session.profile.scanner.follows != "record"
+    return logic.status.why_not_steering if follows else ""
+
+
+NEEDS: dict[str, tuple[_Need, ...]] = {
+    "start": (_idle, _stopped),
+    "start_virtual_suite": (_idle, _stopped),
+    "restart": (_idle, _stopped, lambda logic: "" if logic.interrupted else "No engine has been interrupted."),
+    "stop": (lambda logic: "" if logic.session or logic.suite or logic.interrupted else "Nothing is running.",),
+    "set_trigger": (_running, _not_training),
+    "test_wiring": (_idle, _running, _scanner),
+    "train": (_idle, _running, _scanner),
+    "extend": (_idle, _running, _scanner, _engines_table),
+    "verify": (_idle, _running, _scanner, _engines_table, _verifiable),
+    "finish": (lambda logic: "" if logic.status.collecting else "Nothing is collecting data.",),
+    "cancel": (lambda logic: "" if logic.activity else "Nothing is under way.",),
+    "train_from": (_idle,),
+    "track_recording": (_idle, _table),
+    "open_table": (_idle,),
+    "save_table": (_table,),
+    "start_tracking": (_running, _table, _not_training),
+    "stop_tracking": (_running, _not_training),
+    "set_correction": (_running, _not_training),
+    "set_sequence": (_running, _scanner, _not_training),
+    "set_plane": (_running, _not_training),
+    "set_target": (_running,),
+    "confirm_phase_sign": (_running,),
+    "arm": (_running, lambda logic: logic.status.why_not_armable),
+    "disarm": (_running,),
+    "patient": (lambda logic: "" if logic.suite else "Only the virtual patient takes orders.",),
+    "open_record": (_idle,),
+    "scrub": (lambda logic: "" if logic.review else "Open a record first.",),
+}

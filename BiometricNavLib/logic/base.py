@@ -1,0 +1,218 @@
+"""The logic's state, and the poll that moves it on. Nothing here starts hardware."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.status import Status
+from BiometricNavLib.errors import BiometricNavError, DeviceError, InputError
+from BiometricNavLib.logic.activity import Activity, Stage
+from BiometricNavLib.logic.availability import NEEDS
+from BiometricNavLib.logic.settings import Settings, SettingsNode
+from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.scene.procedure_scene import ProcedureScene
+from BiometricNavLib.simulation.suite_process import SuiteProcess
+
+if TYPE_CHECKING:
+    from BiometricNavLib.logic.live_views import LiveViews
+    from BiometricNavLib.logic.review import Review
+    from BiometricNavLib.logic.session import Session
+    from BiometricNavLib.tracking.estimate import Track
+    from BiometricNavLib.tracking.table import MappingTable
+
+POLL_INTERVAL_S = 1 / 30
+
+
+class LogicBase:
+    def __init__(self, scene: Any) -> None:
+        self.scene = scene
+        self.views = ProcedureScene(scene)
+        self.session: Session | None = None
+        self.live_views: LiveViews | None = None
+        self.suite: SuiteProcess | None = None
+        self.review: Review | None = None
+        self.track: Track | None = None
+        """Of the last recording that was tracked."""
+        self.interrupted: tuple[Profile, Path] | None = None
+        """The profile and record of an engine that died."""
+        self.activity: str = ""
+        """What is under way, if anything."""
+        self.stage = Stage("")
+        self.failure: BiometricNavError | None = None
+        """Why the last activity, or the engine, ended badly."""
+        self._work: Activity[Any] | None = None
+        self._settings = SettingsNode(scene)
+        self._observers = [scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_scene_close())]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings.read()
+
+    def change_settings(self, **changes: Any) -> None:
+        self._settings.change(**changes)
+
+    @property
+    def status(self) -> Status:
+        if self.session:
+            return self.session.status
+        return Status(state="stale", reason="the engine has stopped") if self.interrupted else Status()
+
+    @property
+    def has_table(self) -> bool:
+        return self._settings.has_table()
+
+    @property
+    def table(self) -> "MappingTable | None":
+        from BiometricNavLib.tracking.table import MappingTable
+
+        return MappingTable.from_bytes(self._settings.read_table()) if self.has_table else None
+
+    def keep_table(self, table: "MappingTable") -> None:
+        self._settings.write_table(table.to_bytes())
+        self.views.show_table(table)
+
+    def keep_result(self, task: str, summary: list[str]) -> None:
+        self.change_settings(results=self.settings.results | {task: summary})
+
+    def show_step(self, step: str) -> None:
+        """Switch the views to a step. In "review" they show what is under review, and in every other what is live."""
+        if step not in (steps := PROCEDURES[self.settings.procedure]):
+            raise InputError(f"The steps of this procedure are {', '.join(steps)}; not {step!r}.")
+        was_reviewing = self.reviewing
+        self.change_settings(step=step)
+        if self.review and self.reviewing and not was_reviewing:
+            self.review.show_all()
+        elif was_reviewing and not self.reviewing:
+            self.views.restart_scrolling()
+            self.views.hide_image()
+            self.views.show_tracking("idle")
+        self.views.show_step(step)
+
+    def why_not(self, action: str) -> str:
+        """What the method of this name still needs; empty if it can be called."""
+        return next(filter(None, (need(self) for need in NEEDS[action])), "")
+
+    def require(self, action: str) -> None:
+        if missing := self.why_not(action):
+            raise InputError(missing)
+
+    def begin(self, name: str, work: Activity[Any]) -> None:
+        """Take the first step now, so that a refusal is raised to the caller."""
+        self.activity, self._work, self.failure = name, work, None
+        self._advance()
+        if failure := self.failure:
+            self.failure = None
+            raise failure
+
+    def cancel(self) -> None:
+        work, self._work, self.activity, self.stage = self._work, None, "", Stage("")
+        if work:
+            work.close()
+
+    def poll(self) -> None:
+        """Take the engine's reports, update the scene and move any activity on. It never waits."""
+        if session := self.session:
+            try:
+                self._draw(session.poll())
+            except InputError as error:  # Something that cannot be drawn must not stop the polling.
+                self.failure = error
+            except DeviceError as error:
+                if session.ready:
+                    self.interrupted = session.profile, session.record_path
+                self.cancel()
+                self.end_session()
+                self.failure = error
+        self._advance()
+
+    def wait(
+        self, seconds: float | None = None, until: Callable[[], object] | None = None, timeout_s: float = 1200
+    ) -> None:
+        """Keep polling: for `seconds`, or `until` a condition holds, or else until nothing is under way.
+
+        Raises the error of an activity or an engine that fails meanwhile.
+        """
+        start_s = time.perf_counter()
+        while True:
+            self.poll()
+            if failure := self.failure:
+                self.failure = None
+                raise failure
+            waited_s = time.perf_counter() - start_s
+            if until() if until else not self.activity if seconds is None else waited_s >= seconds:
+                return
+            if waited_s > timeout_s:
+                raise BiometricNavError(f"Gave up waiting after {timeout_s:g} s. {self.status.line()}")
+            self.idle()
+
+    def idle(self) -> None:
+        """Pass the time between two polls of `wait`."""
+        time.sleep(POLL_INTERVAL_S)
+
+    def end_session(self) -> None:
+        session, self.session, self.live_views = self.session, None, None
+        if session:
+            session.close()
+            if self.views.tracking_state in ("tracking", "lost") and not self.reviewing:
+                self.views.show_tracking("stale")
+
+    def stop(self) -> None:
+        """End the engine, which completes its record, and the virtual suite."""
+        self.cancel()
+        with ExitStack() as children:
+            if self.suite:
+                children.callback(self.suite.close)
+            self.suite = self.interrupted = None
+            self.end_session()
+
+    def end_review(self) -> None:
+        if self.review:
+            self.review.close()
+        self.review = None
+
+    def close(self) -> None:
+        """Stop everything, and let go of the scene."""
+        self.stop()
+        self.end_review()
+        self.views.close()
+        while self._observers:
+            self.scene.RemoveObserver(self._observers.pop())
+
+    @property
+    def reviewing(self) -> bool:
+        return self.review is not None and self.settings.step == "review"
+
+    def _on_scene_close(self) -> None:
+        self.stop()
+        self.end_review()
+        self.track = self.failure = None
+
+    def _advance(self) -> None:
+        if (work := self._work) is None:
+            return
+        try:
+            self.stage = next(work)
+        except BaseException as ending:
+            self.cancel()
+            if isinstance(ending, BiometricNavError):
+                self.failure = ending
+            elif not isinstance(ending, StopIteration):
+                raise
+
+    def _draw(self, reports: list[Status]) -> None:
+        session, live = self.session, self.live_views
+        if session is None or live is None or not session.ready or self.reviewing:
+            return
+        live.show_pose(session.status, session.pose())
+        if image := session.take_image():
+            live.show_image(image)
+        if reports:
+            live.show_reports(reports, self.settings.step, self.settings.depth_mm)

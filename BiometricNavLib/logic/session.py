@@ -1,0 +1,132 @@
+"""A running engine, as Slicer sees it."""
+
+import math
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.process import EngineProcess
+from BiometricNavLib.engine.status import Status
+from BiometricNavLib.errors import DeviceError, InputError
+from BiometricNavLib.link.child import unwrap
+from BiometricNavLib.logic.activity import Activity, Stage, child_python, until_ready
+from BiometricNavLib.logic.viewer_link import LiveImage, ViewerLink
+
+_SILENCE_S = 0.5
+_CONNECT_S = 10.0
+_PLANE_S = 3.0
+
+
+class Session:
+    def __init__(self, scene: Any, profile: Profile, record_path: Path, table: bytes | None, *, resume: bool) -> None:
+        self.profile, self.record_path = profile, record_path
+        self._scene = scene
+        self._engine = EngineProcess(profile, record_path, table=table, resume=resume, python=child_python())
+        self._engine.on_status, self._engine.on_event = self._on_status, self._on_event
+        self._link: ViewerLink | None = None
+        self._reports: list[Status] = []
+        self._events: dict[str, dict[str, Any]] = {}
+        self._clock_offset_s = math.inf
+
+    @property
+    def pid(self) -> int:
+        return self._engine.pid
+
+    @property
+    def ready(self) -> bool:
+        return self._link is not None and self._link.admitted
+
+    @property
+    def status(self) -> Status:
+        """The engine's newest report. An old one never passes for live."""
+        status = self._engine.status
+        if not status.number:
+            return replace(status, state="starting")
+        if self._age_s(status.time_s) > _SILENCE_S:
+            silent = "the engine is not answering"
+            return replace(
+                status,
+                state="stale",
+                reason=silent,
+                organ_to_scanner=None,
+                gate_open=False,
+                why_gate_closed=silent,
+                recording=False,
+            )
+        return status
+
+    def connect(self) -> Activity[None]:
+        yield from until_ready(self._engine, "Starting the engine")
+        self._link = ViewerLink(self._scene, self._engine.wait_ready()["viewer_port"], self._engine.token)
+        # A device that is down is an alarm, and no reason not to start; but give each a moment to connect.
+        start_s = time.perf_counter()
+        while not self.ready or (not all(self.status.connections.values()) and time.perf_counter() < start_s + 1):
+            if time.perf_counter() > start_s + _CONNECT_S:
+                raise DeviceError("Slicer could not connect to the engine's OpenIGTLink port.")
+            yield Stage("Connecting", 0.5)
+
+    def poll(self) -> list[Status]:
+        """The reports since the last poll. Raises DeviceError if the engine has ended."""
+        self._engine.poll()
+        if self._link:
+            self._link.poll()
+        reports, self._reports = self._reports, []
+        return reports
+
+    def pose(self) -> np.ndarray | None:
+        """The organ's, if it is valid and fresh."""
+        pose = self._link.pose() if self._link else None
+        return pose.organ_to_scanner if pose and pose.valid and self._age_s(pose.time_s) <= _SILENCE_S else None
+
+    def take_image(self) -> LiveImage | None:
+        return self._link.take_image() if self._link else None
+
+    def command(self, name: str, /, **arguments: Any) -> None:
+        self._engine.command(name, **arguments)
+
+    def task(self, name: str, /, **arguments: Any) -> Activity[dict[str, Any]]:
+        self._events.pop("task", None)
+        self.command(name, **arguments)
+        try:
+            while "task" not in self._events or self._engine.status.task:
+                yield Stage(self.status.task_stage, self.status.task_fraction)
+        except GeneratorExit:
+            self._engine.tell(command="cancel", arguments={})
+            raise
+        return unwrap(self._events["task"])
+
+    def prescribe(self, plane_to_organ: np.ndarray) -> None:
+        """Send the plane through the connector, and wait for the engine to take or refuse it."""
+        assert self._link is not None
+        self._events.pop("set_plane", None)
+        self._link.send_plane(plane_to_organ)
+
+        def answered() -> bool:
+            event = self._events.get("set_plane")  # It may still be about an earlier plane.
+            return event is not None and np.allclose(event["arguments"]["plane_to_organ"], plane_to_organ, atol=1e-3)
+
+        self._engine.wait(answered, _PLANE_S)
+        if cause := self._events["set_plane"].get("refused"):
+            raise InputError(cause)
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+        self._engine.close()
+
+    def _age_s(self, time_s: float) -> float:
+        return time.perf_counter() - self._clock_offset_s - time_s
+
+    def _on_status(self, status: Status) -> None:
+        self._clock_offset_s = min(self._clock_offset_s, time.perf_counter() - status.time_s)
+        self._reports.append(status)
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        if event.get("event") == "task":
+            self._events["task"] = event
+        elif event.get("event") == "action":
+            self._events[event["command"]] = event

@@ -1,0 +1,98 @@
+"""The user's choices and the results so far, kept in the scene so that they are saved with it."""
+
+import base64
+import json
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from BiometricNavLib.errors import FileError, InputError
+from BiometricNavLib.logic.steps import PROCEDURES
+
+FORMAT_VERSION = 1
+_TAG = "BiometricNav"
+
+
+@dataclass(frozen=True)
+class Settings:
+    procedure: str = "Tracked imaging"
+    step: str = "setup"
+    profile: str = ""
+    """A profile's file, or the name of a bundled one."""
+    records_folder: str = str(Path.home() / "BiometricNav")
+    training_s: float = 30.0
+    verification_s: float = 15.0
+    method: str = "default"
+    depth_mm: list[float] | None = None
+    """The depth window, from the first sample; None to have training find it."""
+    record_path: str = ""
+    """The record last written or opened."""
+    results: dict[str, list[str]] = field(default_factory=dict)
+    """The last summary of each task."""
+
+    def __post_init__(self) -> None:
+        if self.procedure not in PROCEDURES:
+            raise InputError(f"The procedure must be one of {', '.join(PROCEDURES)}; not {self.procedure!r}.")
+        if self.step not in PROCEDURES[self.procedure]:
+            object.__setattr__(self, "step", PROCEDURES[self.procedure][0])
+
+
+class SettingsNode:
+    """The module's parameter node. A plain one, so that it also works outside the desktop application."""
+
+    def __init__(self, scene: Any) -> None:
+        self._scene = scene
+        self._parsed = "", Settings()
+
+    def read(self) -> Settings:
+        if (text := self._get("Settings")) != self._parsed[0]:
+            self._parsed = text, _parse(text)
+        return self._parsed[1]
+
+    def change(self, **changes: Any) -> None:
+        if unknown := changes.keys() - {part.name for part in fields(Settings)}:
+            raise InputError(f"There is no setting {min(unknown)!r}.")
+        values = {"version": FORMAT_VERSION} | asdict(replace(self.read(), **changes))
+        self._set(
+            "Settings",
+            json.dumps(values, default=lambda value: str(value) if isinstance(value, Path) else value.tolist()),
+        )
+
+    def has_table(self) -> bool:
+        return bool(self._get("HasTable"))  # The panel asks often, and the table is long.
+
+    def read_table(self) -> bytes:
+        return base64.b64decode(self._get("MappingTable"))
+
+    def write_table(self, content: bytes) -> None:
+        self._set("MappingTable", base64.b64encode(content).decode())
+        self._set("HasTable", "1")
+
+    def _get(self, name: str) -> str:
+        node = self._scene.GetSingletonNode(_TAG, "vtkMRMLScriptedModuleNode")
+        return node.GetParameter(name) if node else ""
+
+    def _set(self, name: str, text: str) -> None:
+        node = self._scene.GetSingletonNode(_TAG, "vtkMRMLScriptedModuleNode")
+        if node is None:
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetName(_TAG)
+            node.SetSingletonTag(_TAG)
+            node.SetModuleName(_TAG)
+            node.SetAttribute("ModuleName", _TAG)
+            node = self._scene.AddNode(node)
+        node.SetParameter(name, text)
+
+
+def _parse(text: str) -> Settings:
+    if not text:
+        return Settings()
+    try:
+        values = json.loads(text)
+        if values.pop("version") > FORMAT_VERSION:
+            raise FileError("This scene's settings were saved by a newer BiometricNav.")
+        return Settings(**values)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise FileError("This scene's BiometricNav settings are damaged.") from error

@@ -1,0 +1,78 @@
+"""The module's panel: the status strip, the kind of procedure, and its steps, of which one is open at a time."""
+
+from typing import Any
+
+import qt
+
+from BiometricNavLib.errors import FileError
+from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.panels.form import Form, StepForm
+from BiometricNavLib.panels.review import ReviewForm
+from BiometricNavLib.panels.setup import SetupForm
+from BiometricNavLib.panels.status_strip import StatusStrip
+from BiometricNavLib.panels.track import TrackForm
+from BiometricNavLib.panels.train import TrainForm
+from BiometricNavLib.panels.verify import VerifyForm
+
+STEP_FORMS = [SetupForm, TrainForm, VerifyForm, TrackForm, ReviewForm]
+_REFRESH_MS = 66
+
+
+class Panel(Form):
+    def __init__(self, logic: ProcedureLogic, layout: Any) -> None:
+        super().__init__("Procedure", logic)
+        self.strip = StatusStrip(logic)
+        self.steps = {form.step: form(logic) for form in STEP_FORMS}
+        ui = self.ui
+        ui.procedureBox.addItems(list(PROCEDURES))
+        self.value(ui.procedureBox, lambda: logic.settings.procedure, self._use_procedure, "start")
+        ui.automaticBox.checked = True
+        self.button(
+            ui.virtualButton,
+            "start_virtual_suite",
+            lambda: logic.start_virtual_suite(automatic=ui.automaticBox.checked),
+        )
+        for form in (self.strip, self, *self.steps.values()):
+            layout.addWidget(form.widget)
+        layout.addStretch(1)
+        for form in self.steps.values():
+            self._bind_step(form)
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self.refresh)
+        self._timer.start(_REFRESH_MS)
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.logic.scene.IsBatchProcessing():
+            return
+        self.strip.refresh()
+        try:
+            super().refresh()
+            for form in self.steps.values():
+                form.refresh()
+        except FileError as error:  # The scene's settings cannot be read.
+            self.logic.failure = error
+
+    def close(self) -> None:
+        self._timer.stop()
+        self.strip.close()
+
+    def _bind_step(self, form: StepForm) -> None:
+        section, title, logic = form.ui.section, form.ui.section.text, self.logic
+
+        def on_collapse(collapsed: bool) -> None:
+            if not (collapsed or self._refreshing):
+                self.attempt(lambda: logic.show_step(form.step))
+
+        def numbered() -> str:
+            steps = PROCEDURES[logic.settings.procedure]
+            return f"{steps.index(form.step) + 1}. {title}" if form.step in steps else title
+
+        section.connect("contentsCollapsed(bool)", on_collapse)
+        self.show(section, collapsed=lambda: logic.settings.step != form.step, text=numbered)
+        self.show_if(form.widget, lambda: form.step in PROCEDURES[logic.settings.procedure])
+
+    def _use_procedure(self, procedure: str) -> None:
+        self.logic.change_settings(procedure=procedure)
+        self.logic.show_step(PROCEDURES[procedure][0])

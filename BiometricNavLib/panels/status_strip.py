@@ -1,0 +1,107 @@
+"""The state at a glance, from across a control room: in words as well as colour."""
+
+import math
+
+import qt
+import slicer
+
+from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+from BiometricNavLib.panels.form import Form
+
+_GREEN, _RED, _PURPLE, _BLUE, _AMBER, _GREY = "#157a3a", "#c62828", "#8e1b9e", "#1f5fa8", "#a85a00", "#555d66"
+_STATE_COLOURS = {"tracking": _GREEN, "lost": _RED, "stale": _PURPLE, "training": _BLUE}
+
+
+def _tile(colour: str, size_px: int) -> str:
+    return f"background: {colour}; color: white; font-size: {size_px}px; font-weight: bold; padding: {size_px // 4}px;"
+
+
+class StatusStrip(Form):
+    def __init__(self, logic: ProcedureLogic) -> None:
+        super().__init__("StatusStrip", logic)
+        ui = self.ui
+        self.show(ui.stateLabel, text=self._state, styleSheet=lambda: _tile(self._state_colour(), 34))
+        self.show(
+            ui.gateLabel,
+            text=lambda: self._gate().replace(" ", "\n"),
+            styleSheet=lambda: _tile(self._gate_colour(), 17),
+        )
+        self.show(
+            ui.rateLabel, text=lambda: f"{logic.status.echo_rate_hz:,.0f} echoes/s", styleSheet=lambda: _tile(_GREY, 16)
+        )
+        self.show(ui.latencyLabel, text=self._latency, styleSheet=lambda: _tile(_GREY, 16))
+        self.show(ui.recordLabel, text=lambda: "Recording" if logic.status.recording else "Not recording")
+        self.show(
+            ui.recordLabel,
+            styleSheet=lambda: _tile(_GREEN if logic.status.recording else _RED if logic.session else _GREY, 16),
+        )
+        self.show_text(ui.connectionsLabel, self._connections)
+        self.show(
+            ui.connectionsLabel, styleSheet=lambda: _tile(_GREY if all(logic.status.connections.values()) else _RED, 14)
+        )
+        self.show_text(ui.alarmLabel, self._warnings)
+        self.show(ui.alarmLabel, styleSheet=lambda: _tile(_RED if logic.failure or logic.status.alarms else _AMBER, 14))
+        self.button(ui.restartButton, "restart")
+        self.show_if(ui.restartButton, lambda: logic.interrupted)
+        self.button(ui.finishButton, "finish")
+        self.button(ui.cancelButton, "cancel")
+        self.show_if(ui.finishButton, lambda: logic.status.collecting)
+        self.show_if(ui.activityRow, lambda: logic.activity)
+        self.show(
+            ui.progressBar, value=lambda: round(100 * logic.stage.fraction), format=lambda: f"{logic.stage.text} %p%"
+        )
+
+        # The module's panel scrolls, and gives way to other modules; this copy does neither.
+        self.toolbar = qt.QToolBar("BiometricNav status")
+        self.toolbar.objectName = "BiometricNavStatus"
+        self.summary = qt.QLabel()
+        self.toolbar.addWidget(self.summary)
+        if window := slicer.util.mainWindow():
+            window.addToolBar(qt.Qt.BottomToolBarArea, self.toolbar)
+            self.show_if(self.toolbar, lambda: logic.session or logic.interrupted)
+        self.show(self.summary, text=self._summary, styleSheet=lambda: _tile(self._state_colour(), 24))
+
+    def close(self) -> None:
+        if window := slicer.util.mainWindow():
+            window.removeToolBar(self.toolbar)
+        self.toolbar.deleteLater()
+
+    def _state(self) -> str:
+        return self.logic.status.state.upper()
+
+    def _state_colour(self) -> str:
+        return _STATE_COLOURS.get(self.logic.status.state, _GREY)
+
+    def _gate(self) -> str:
+        status = self.logic.status
+        return "GATE OPEN" if status.gate_open else "GATE ARMED" if status.gate_armed else "GATE CLOSED"
+
+    def _gate_colour(self) -> str:
+        status = self.logic.status
+        return _AMBER if status.gate_open else _BLUE if status.gate_armed else _GREY
+
+    def _latency(self) -> str:
+        latency_ms = self.logic.status.latency_ms
+        return f"Latency {latency_ms:.2f} ms" if math.isfinite(latency_ms) else "Latency: none"
+
+    def _connections(self) -> str:
+        links = self.logic.status.connections
+        return "     ".join(f"{name.capitalize()} {'connected' if up else 'DOWN'}" for name, up in links.items())
+
+    def _summary(self) -> str:
+        status = self.logic.status
+        parts = [self._state(), self._gate(), f"{status.echo_rate_hz:,.0f} echoes/s", self._latency()]
+        parts.append("Recording" if status.recording else "NOT RECORDING")
+        parts += [f"{name.upper()} DOWN" for name, up in status.connections.items() if not up]
+        return "   |   ".join(parts + ["ALARM"] * bool(status.alarms))
+
+    def _warnings(self) -> str:
+        logic, status = self.logic, self.logic.status
+        lines = [str(logic.failure or ""), *status.alarms]
+        if status.reason and status.state in ("lost", "stale"):
+            lines.append(f"No position: {status.reason}.")
+        if logic.reviewing and logic.session:
+            lines.append("The views show the past. This strip is live.")
+        elif logic.live_views and logic.live_views.image_spoiled:
+            lines.append("Tracking was interrupted during the image on show.")
+        return "\n".join(filter(None, lines))

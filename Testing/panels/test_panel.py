@@ -1,0 +1,194 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from BiometricNavLib.simulation.speckle import Tissue
+from Testing.logic.support import is_alive
+
+ROOT = Path(__file__).parents[2]
+
+
+def open_step(desktop, module, step):
+    ui = module.panel.steps[step].ui
+    if ui.section.collapsed:
+        desktop.click(ui.section)
+    desktop.wait_until(lambda: not ui.section.collapsed)
+    return ui
+
+
+def press(desktop, button):
+    desktop.wait_until(lambda: button.enabled, 60)
+    desktop.click(button)
+
+
+def test_a_whole_procedure_by_clicks(desktop, module, tmp_path):
+    strip, steps = module.panel.strip.ui, module.panel.steps
+    desktop.click(module.panel.ui.automaticBox)
+    desktop.click(module.panel.ui.virtualButton)
+    setup = steps["setup"].ui
+    desktop.wait_until(lambda: setup.signalLabel.text.startswith("Good"))
+    assert (strip.stateLabel.text, strip.recordLabel.text) == ("IDLE", "Recording")
+    press(desktop, setup.wiringButton)
+    desktop.wait_until(lambda: "one echo" in setup.resultLabel.text)
+
+    train = open_step(desktop, module, "train")
+    press(desktop, train.trainButton)
+    desktop.wait_until(lambda: strip.stateLabel.text == "TRAINING" and strip.progressBar.value >= 35, 60)
+    assert module.logic.views.find("Coverage")
+    assert module.logic.views.find("Navigator")
+    desktop.click(strip.finishButton)
+    desktop.wait_until(lambda: "Cross-validated" in train.resultLabel.text, 90)
+
+    verify = open_step(desktop, module, "verify")
+    desktop.fill_in(verify.secondsBox, 8)
+    press(desktop, verify.verifyButton)
+    desktop.wait_until(lambda: verify.resultLabel.text or module.logic.failure, 90)
+    assert "Delay" in verify.resultLabel.text, module.logic.failure
+
+    track = open_step(desktop, module, "track")
+    desktop.fill_in(track.orientationBox, "sagittal")
+    press(desktop, track.planeButton)
+    press(desktop, track.imagingButton)
+    press(desktop, track.armButton)
+    desktop.wait_until(lambda: "OPEN" in strip.gateLabel.text or (track.armButton.enabled and track.armButton.click()))
+    assert abs(module.logic.status.plane_to_organ[0, 2]) == 1
+
+    desktop.click(track.liftButton)
+    desktop.wait_until(lambda: strip.stateLabel.text == "LOST" and not track.armButton.enabled)
+    assert "CLOSED" in strip.gateLabel.text
+    assert "LOST" in module.panel.strip.summary.text
+    desktop.click(track.replaceButton)
+    desktop.wait_until(lambda: strip.stateLabel.text == "TRACKING")
+
+    summary, pids = train.resultLabel.text, (module.logic.session.pid, module.logic.suite.pid)
+    desktop.save_scene(tmp_path / "procedure.mrb")
+    desktop.close_scene()
+    assert not any(map(is_alive, pids))
+    desktop.wait_until(lambda: not train.resultLabel.text)
+    desktop.load_scene(tmp_path / "procedure.mrb")
+    desktop.wait_until(lambda: train.resultLabel.text == summary)
+    assert (strip.stateLabel.text, verify.secondsBox.value, module.logic.session) == ("STOPPED", 8, None)
+
+    review = open_step(desktop, module, "review")
+    press(desktop, review.currentButton)
+    desktop.wait_until(lambda: "complete" in review.resultLabel.text and review.timeSlider.enabled)
+    desktop.fill_in(review.timeSlider, 1)
+    desktop.wait_until(lambda: review.momentLabel.text == "Not tracking")
+
+
+def test_each_procedure_shows_only_its_steps(desktop, module):
+    def shown():
+        return [form.ui.section.text for form in module.panel.steps.values() if form.widget.visible]
+
+    assert shown() == ["1. Set up", "2. Train", "3. Verify", "4. Track", "5. Review"]
+    desktop.fill_in(module.panel.ui.procedureBox, "Recorded data")
+    assert shown() == ["1. Train", "2. Review"]
+
+
+def test_every_disabled_button_says_what_is_missing(module):
+    buttons = {
+        name: widget
+        for form in module.panel.steps.values()
+        for name, widget in vars(form.ui).items()
+        if name.endswith("Button")
+    }
+    disabled = [button for button in buttons.values() if not button.enabled]
+    assert len(disabled) > 10
+    assert all(re.fullmatch(r"<p>\w.+\.</p>", button.toolTip) for button in disabled)
+    assert "Start the engine first" in buttons["trainButton"].toolTip
+
+
+def test_a_recording_trains_from_files_and_errors_stay_plain_text(desktop, module, tmp_path):
+    sweep_mm = np.arange(0, 12, 0.1)
+    np.save(tmp_path / "echoes.npy", Tissue(n_samples=2048).echoes(sweep_mm))
+    np.savetxt(tmp_path / "positions.csv", sweep_mm)
+    desktop.fill_in(module.panel.ui.procedureBox, "Recorded data")
+    train, alarm = module.panel.steps["train"].ui, module.panel.strip.ui.alarmLabel
+    desktop.fill_in(train.echoesEdit, tmp_path / "<b>none.npy")
+    desktop.fill_in(train.positionsEdit, tmp_path / "positions.csv")
+    desktop.fill_in(train.rateBox, 100)
+    press(desktop, train.trainFromButton)
+    desktop.wait_until(lambda: "<b>none.npy" in alarm.text)
+    assert alarm.textFormat == 0
+
+    desktop.fill_in(train.echoesEdit, tmp_path / "echoes.npy")
+    desktop.fill_in(train.optionsEdit, "n_entries=20")
+    press(desktop, train.trainFromButton)
+    desktop.wait_until(lambda: train.resultLabel.text.startswith("Entries: 20,"))
+    desktop.answer(tmp_path / "table.npz")
+    press(desktop, train.saveTableButton)
+    assert (tmp_path / "table.npz").is_file()
+
+    review = open_step(desktop, module, "review")
+    desktop.answer(tmp_path / "echoes.npy")
+    press(desktop, review.trackButton)
+    desktop.wait_until(lambda: review.resultLabel.text.startswith("Valid: 1"))
+
+
+@pytest.mark.parametrize("ending", ["reload", "quit"])
+def test_reloading_or_quitting_while_streaming_ends_the_children(desktop, module, ending):
+    module.logic.start_virtual_suite(automatic=False)
+    desktop.wait_until(lambda: module.logic.status.n_echoes > 10)
+    pids = module.logic.session.pid, module.logic.suite.pid
+    desktop.reload("BiometricNav") if ending == "reload" else desktop.quit()
+    assert not any(map(is_alive, pids))
+
+
+def test_a_dead_engine_is_announced_and_restarts_from_the_strip(desktop, module):
+    import os
+    import signal
+
+    strip = module.panel.strip.ui
+    module.logic.start_virtual_suite(automatic=False)
+    module.logic.wait()
+    os.kill(module.logic.session.pid, signal.SIGKILL)
+    desktop.wait_until(lambda: "engine has ended" in strip.alarmLabel.text)
+    assert (strip.stateLabel.text, strip.recordLabel.text) == ("STALE", "Not recording")
+    press(desktop, strip.restartButton)
+    desktop.wait_until(lambda: strip.recordLabel.text == "Recording")
+
+
+def test_the_console_examples_run(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "Docs" / "scripting.md").read_text("utf-8"), re.DOTALL)
+    assert len(examples) >= 4
+    namespace = {}
+    for example in examples:
+        exec(example, namespace)
+    assert namespace["logic"].track.valid.mean() > 0.9
+
+
+_FROM_THE_ARCHIVE = """
+import sys
+from pathlib import Path
+
+folder, modules = map(Path, sys.argv[1:3])
+sys.path.insert(0, str(modules))
+import BiometricNavLib
+sys.path.append(sys.argv[3])
+from Testing.standin.desktop import Desktop
+
+with Desktop(folder) as desktop:
+    desktop.open(modules / "BiometricNav.py")
+    extras = {"pyfftw", "fastcrc", "h5py", "ismrmrd", "threadpoolctl", "matplotlib", "tqdm"} & sys.modules.keys()
+    assert not extras, f"Loading the module imported {extras}"
+    desktop.reload_and_test("BiometricNav")
+    ours = [each for name, each in sys.modules.items() if name.startswith("BiometricNav")]
+    assert all(Path(each.__file__).is_relative_to(modules) for each in ours)
+print("passed")
+"""
+
+
+def test_the_unpacked_archive_loads_without_extra_packages_and_passes_its_self_test(tmp_path):
+    pytest.importorskip("slicer_core")
+    from Packaging.archive import write_archive
+    from Testing.packaging.extensions_manager import MODULES, install_from_file
+
+    installed, _ = install_from_file(write_archive(ROOT, tmp_path), tmp_path / "Extensions é")
+    command = [sys.executable, "-c", _FROM_THE_ARCHIVE, tmp_path / "slicer", installed / MODULES, ROOT]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200, check=False)
+    assert result.stdout.endswith("passed\n"), result.stderr[-3000:]
