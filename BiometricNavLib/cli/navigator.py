@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from BiometricNavLib.cli.console import check_outputs, print_lines
-from BiometricNavLib.errors import FileError
+from BiometricNavLib.errors import FileError, InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,6 +31,8 @@ def run(options: Namespace) -> None:
     where = {"field_of_view_mm": options.field_of_view, "region_mm": options.region}
     reference = Navigator.fit(read(options.zero_from), **where) if options.zero_from else None
     result = navigator_positions(read(options.readouts), reference=reference, **where)
+    if not result.valid.any():
+        raise InputError(f"No readout of {options.readouts} shows a moving edge that can be measured.")
     write_csv(
         options.out, [{"shot": range(len(result.valid)), "valid": result.valid, "position_mm": result.position_mm}]
     )

@@ -74,12 +74,16 @@ def paired_positions(options: Namespace, recording: "Recording") -> "Pairing":
     return pairing
 
 
+def stated_sample_rate_hz(options: Namespace, recording: "Recording") -> float | None:
+    return recording.sample_rate_hz if options.sample_rate is None else options.sample_rate
+
+
 def matching_table(options: Namespace, recording: "Recording") -> "MappingTable":
     """Load --table, and refuse it if the echoes are known to have another sample rate."""
     from BiometricNavLib.signals import Acquisition
     from BiometricNavLib.tracking.table import MappingTable
 
     table = MappingTable.load(options.table)
-    if sample_rate_hz := options.sample_rate or recording.sample_rate_hz:
+    if (sample_rate_hz := stated_sample_rate_hz(options, recording)) is not None:
         table.check_acquisition(Acquisition(sample_rate_hz))
     return table

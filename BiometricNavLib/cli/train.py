@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
 
     check_outputs([options.out, options.report], [options.echoes, options.positions])
     with progress_bar() as progress, recordings.open_echoes(options, progress) as recording:
-        sample_rate_hz = recording.sample_rate_hz if options.sample_rate is None else options.sample_rate
+        sample_rate_hz = recordings.stated_sample_rate_hz(options, recording)
         if sample_rate_hz is None:
             raise InputError(f"{options.echoes} does not state its sample rate: give --sample-rate.")
         pairing = recordings.paired_positions(options, recording)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.tracking.entries import Entries
-from BiometricNavLib.tracking.matching import Scan, unrelated
+from BiometricNavLib.tracking.matching import Coherence, Scan, unrelated
 from BiometricNavLib.tracking.search import Match, Search, Thresholds
 from BiometricNavLib.tracking.speckle_map import SpeckleMap, Validity
 from BiometricNavLib.tracking.stencils import N_AXES, fit_stencils
@@ -31,13 +31,37 @@ def false_match_threshold(bests: np.ndarray) -> float:
     return float(start + np.mean(bests[bests >= start] - start) * np.log(0.12 / _FALSE_MATCH_RATE))
 
 
+class Chance:
+    """How well unrelated lines match. Tables made from the same echoes can share one, as it is slow to measure."""
+
+    def __init__(self) -> None:
+        self._measured: tuple[np.ndarray, float] | None = None
+
+    def matches(self, lines: np.ndarray, model: SpeckleMap, search: Search) -> tuple[np.ndarray, float]:
+        """The strengths of their best matches, and their typical best score on the coarse grid."""
+        if self._measured is None:
+            matches, tops = [], []
+            for line in unrelated(lines[np.linspace(0, len(lines) - 1, _N_STRANGERS).astype(int)], model.front):
+                matches.append(search.everywhere(line, n_tries=4))
+                tops.append(search.top_score)
+            self._measured = _strengths(matches), float(np.quantile(tops, 0.3))
+        return self._measured
+
+
 def calibrate(
-    entries: Entries, owners: np.ndarray, lines: np.ndarray, falloff: Falloff, scan: Scan, progress: Progress
+    entries: Entries,
+    owners: np.ndarray,
+    lines: np.ndarray,
+    falloff: Falloff,
+    scan: Scan,
+    progress: Progress,
+    chance: Chance | None = None,
 ) -> SpeckleMap:
     """`lines` are the training lines, and `owners` their entries (-1 for none)."""
+    chance = chance or Chance()
     model = _uncalibrated(entries, falloff, scan, progress)
     search = model.search()
-    by_chance, worth_trying = _chance_matches(lines, model, search)
+    by_chance, worth_trying = chance.matches(lines, model, search)
     twins = _far_matches(model, search, progress)
     of_twins = _strengths(twins)
     # Far parts of real tissue can be more alike than chance.
@@ -50,15 +74,16 @@ def calibrate(
     rival_counts = np.array([entries.counts[match.entry] if match else 0 for match in twins])
     usual_count = np.median(entries.counts[owners[owners >= 0]])
     strays = (of_twins[:, 0] > levels[0]) & (np.maximum(rival_counts, usual_count / 3) >= 3 * entries.counts)
+    alone = model.stencils.neighbours[:, 1] < 0
+    strays |= alone & (usual_count >= 9 * entries.counts)  # such as a lifted probe's echo with a wild position
     if np.count_nonzero(~strays) < 2:
         raise TrainingError("The echoes show fewer than two places: the motion is too small, or too coarsely sampled.")
     if strays.any():
         renumbered = np.append(np.where(strays, -1, np.cumsum(~strays) - 1), -1)
-        return calibrate(entries[~strays], renumbered[owners], lines, falloff, scan, progress)
+        return calibrate(entries[~strays], renumbered[owners], lines, falloff, scan, progress, chance)
 
-    needed = np.maximum(levels, _TWIN_MARGIN * of_twins) * [1, _SURE_MARGIN]
+    needed = np.maximum(levels, _TWIN_MARGIN * np.maximum(of_twins, _of_static(entries, scan))) * [1, _SURE_MARGIN]
     # Without neighbours nothing shows how far from the entry an echo is, so only a close likeness will do.
-    alone = model.stencils.neighbours[:, 1] < 0
     needed[alone] = needed[alone].clip(0.85 * falloff.repeat)
     thresholds = Thresholds(needed[:, 0], needed[:, 1], worth_trying)
     return replace(
@@ -72,14 +97,12 @@ def _strengths(matches: list[Match | None]) -> np.ndarray:
     return np.array([(match.evidence, match.score) if match else (0, 0) for match in matches])
 
 
-def _chance_matches(lines: np.ndarray, model: SpeckleMap, search: Search) -> tuple[np.ndarray, float]:
-    """The strengths of unrelated lines' best matches, and their typical best score on the coarse grid."""
-    picked = lines[np.linspace(0, len(lines) - 1, _N_STRANGERS).astype(int)]
-    matches, tops = [], []
-    for line in unrelated(picked, model.front):
-        matches.append(search.everywhere(line, n_tries=4))
-        tops.append(search.top_score)
-    return _strengths(matches), float(np.quantile(tops, 0.3))
+def _of_static(entries: Entries, scan: Scan) -> np.ndarray:
+    """The strengths that the static echo alone can reach: projecting it out prints it on any quiet part of a line."""
+    front, templates = scan.warps.front, scan.warps.templates(entries.lines)
+    windows = front.static[scan.warps.sample_index]
+    energy, coherence = np.vecdot(windows, windows).real + 1e-30, Coherence(front)
+    return front.static_likeness * np.array([coherence(windows, energy, template, 0)[::-1] for template in templates])
 
 
 def _uncalibrated(entries: Entries, falloff: Falloff, scan: Scan, progress: Progress) -> SpeckleMap:

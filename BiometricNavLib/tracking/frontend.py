@@ -34,7 +34,9 @@ class FrontEnd:
     segment_weights: np.ndarray
     """float32 (segments,), summing to 1: how well each depth tells positions apart."""
     static: np.ndarray
-    """complex64 (line_length,): what all echoes share (ring-down, skin and wall) as a unit line; or empty."""
+    """complex64 (line_length,): what all echoes share (ring-down, skin and wall), to be projected out; or empty."""
+    static_likeness: float
+    """How much of its likeness to an entry the static echo can pass on to a line that shows other tissue, or none."""
     max_shift_lags: int
     max_stretch_lags: int
     """How far the greatest stretch moves the end segments."""
@@ -82,6 +84,12 @@ class FrontEnd:
         return inside.reshape(*lines.shape[:-1], -1, self.segment_lags)
 
 
+def _piled_up(samples: np.ndarray, extreme: float) -> bool:
+    """A faint echo spans few of the digitizer's levels, so many samples sit at its extreme, but more at the next."""
+    counts = np.unique(samples, return_counts=True)[1]
+    return bool(counts[-1] > counts[-2] if extreme == samples.max() else counts[0] > counts[1])
+
+
 class Demodulator:
     """Applies a front end with planned transforms. Each result is left in `line`, and replaces the one before."""
 
@@ -116,8 +124,9 @@ class Demodulator:
         if not (self._faintest < top - bottom and -self._strongest < bottom and top < self._strongest):
             return "blank" if math.isfinite(top - bottom) and top - bottom <= self._faintest else "not finite"
         limit = self._clipped_samples
-        if np.count_nonzero(raw == top) > limit or np.count_nonzero(raw == bottom) > limit:
-            return "clipped"
+        for extreme in (top, bottom):
+            if np.count_nonzero(raw == extreme) > limit and _piled_up(raw, extreme):
+                return "clipped"
         if raw.dtype != np.float32:
             self._samples[:] = raw  # quicker than a mixed multiplication
             raw = self._samples

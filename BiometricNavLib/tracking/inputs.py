@@ -31,6 +31,8 @@ def as_shots(echoes: Any) -> Shots:
 def as_positions(values: ArrayLike, n_shots: int, name: str = "positions_mm") -> np.ndarray:
     """float64 (shots, components), with NaN for all of a position that is not wholly finite."""
     positions = real_array(name, values).astype(float)
+    if np.ma.is_masked(values):
+        positions[np.ma.getmask(values)] = np.nan
     if positions.ndim == 1:
         positions = positions[:, None]
     if positions.ndim != 2 or len(positions) != n_shots:
@@ -39,7 +41,7 @@ def as_positions(values: ArrayLike, n_shots: int, name: str = "positions_mm") ->
         )
     if not 1 <= positions.shape[1] <= MAX_COMPONENTS:
         raise InputError(f"A position has 1 to {MAX_COMPONENTS} components, not {positions.shape[1]}.")
-    positions[~(np.abs(positions) < 1e100).all(axis=1)] = np.nan
+    positions[~(np.abs(positions) < 1e30).all(axis=1)] = np.nan
     return positions
 
 

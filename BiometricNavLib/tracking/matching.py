@@ -6,16 +6,29 @@ squared correlation coefficients: 1 for equal lines, and a small *chance* level 
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
 from BiometricNavLib.tracking.frontend import LAGS_PER_SAMPLE, FrontEnd
 
 _TINY = np.float32(1e-30)
 _COHERENT_SEGMENTS = 3
 _TEMPLATES_PER_BLOCK = 256  # keeps the correlations in cache
+
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The products here are small: more BLAS threads gain little, and on a busy machine they double the time."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def rarity(front: FrontEnd, shift: Any, stretch: Any) -> Any:

@@ -15,6 +15,9 @@ from BiometricNavLib.tracking.stencils import N_AXES, Stencils
 from BiometricNavLib.tracking.survey import Falloff
 
 _STRONG = 0.5  # of the on-path similarity: no entry outside the neighbourhood can then match better
+# Layered tissue far away can be faintly alike, however unlikely chance makes it. So a match is never trusted that
+# seems this far off the path, or, under a beam too narrow or wide for that, has these shares of the on-path similarity.
+_FURTHEST_MM, _FAINTEST = 2.0, (1 / 7, 1 / 5)
 _DOUBT = 10
 _STEADY = 0.8  # of the last similarity
 
@@ -78,6 +81,7 @@ class Locator:
         self._edges = {int(entry): (outward[entry], limits_mm[entry]) for entry in np.flatnonzero(outward.any(axis=1))}
         self._on_path = model.validity.on_path
         self._chance, self._width_mm, self._lag_mm = model.falloff.chance, model.stencils.width_mm, model.front.lag_mm
+        self._faintest = self._on_path * float(np.clip(math.exp(-((_FURTHEST_MM / self._width_mm) ** 2)), *_FAINTEST))
         self._doubt_mm = _DOUBT * model.falloff.luck * self._width_mm
 
     def from_echo(self, echo: np.ndarray) -> Estimate:
@@ -88,7 +92,7 @@ class Locator:
         match = self._find(line)
         chance = self._chance
         similarity = max((match.score if match else self._search.top_score) - chance, 1e-9) / (1 - chance)
-        if match is None or not match.recognised:
+        if match is None or not match.recognised or similarity < self._faintest:
             self._last = None
             return Estimate.lost(self._n_components, UNRECOGNISED, similarity)
         if self._shortcuts:

@@ -12,6 +12,8 @@ from BiometricNavLib.tracking.matching import Scan, unrelated
 
 _N_PAIRS = 128
 _N_BINS = 48
+_LEAST_WIDTHS = 2.5
+_MANY_WARPS = 2000
 
 
 @dataclass(frozen=True)
@@ -62,21 +64,38 @@ def roughness_mm(positions_mm: np.ndarray) -> float:
     return float(np.median(bends[np.isfinite(bends)]) / 1.65) if np.isfinite(bends).any() else math.inf
 
 
+def _scores_of_pairs(lines: np.ndarray, templates: np.ndarray, scan: Scan, promising: float) -> np.ndarray:
+    """Each line's best score against those before it. Where warps are many, a coarse scan sifts the pairs first."""
+    sieve = Scan(scan.warps, coarse=True) if len(scan.shifts) > _MANY_WARPS else scan
+    rows = []
+    for row in range(1, len(lines)):
+        rows.append(sieve.best(lines[row], templates[:row])[0])
+        if sieve is not scan:
+            kept = np.flatnonzero(rows[-1] > promising)
+            rows[-1][kept] = scan.best(lines[row], templates[kept])[0]
+    return np.concatenate(rows)
+
+
 class Survey:
     """Every pair of the sample's lines, compared."""
 
     def __init__(self, lines: np.ndarray, scan: Scan) -> None:
         templates = scan.warps.templates(lines)
         self._one, self._other = np.tril_indices(len(lines), -1)
-        self._scores = np.concatenate([scan.best(lines[row], templates[:row])[0] for row in range(1, len(lines))])
-        strangers = np.array(
-            [scan.scores(line, templates) for line in unrelated(lines[:: len(lines) // 8 + 1], scan.warps.front)]
+        strangers = (
+            scan.scores(line, templates) for line in unrelated(lines[:: len(lines) // 8 + 1], scan.warps.front)
         )
-        self._chance = float(np.median(strangers[:, np.argmin(np.abs(scan.shifts) + np.abs(scan.stretches))]))
-        self._similarity = (self._scores - self._chance) / (1 - self._chance)
-        best = (strangers.max(axis=1) - self._chance) / (1 - self._chance)
+        unwarped, tops = zip(
+            *((scores[len(scores) // 2].copy(), scores.max(axis=0)) for scores in strangers), strict=True
+        )
+        self._chance = float(np.median(unwarped))
+        best = (np.array(tops) - self._chance) / (1 - self._chance)
         self._usual, spread = float(np.median(best)), float(best.std())
         self._luck = self._usual + 4 * spread
+        scores = _scores_of_pairs(lines, templates, scan, float(np.quantile(tops, 0.9)))
+        self._similarity = (scores - self._chance) / (1 - self._chance)
+        # Taking the static echo out of a short path narrows the falloff.
+        self._least_widths = _LEAST_WIDTHS + scan.warps.front.static_likeness
         self._closest = np.zeros(len(lines))
         for rows in (self._one, self._other):
             np.maximum.at(self._closest, rows, self._similarity)
@@ -156,10 +175,10 @@ class Survey:
         width_mm, closest = float(widths_mm[width]), float(np.median(self._closest))
         if width_mm > span_mm or np.median(alike_mm) > 0.7 * np.nanmedian(apart_mm) or repeats[repeat] < 0.4 * closest:
             raise TrainingError(_UNRELATED)
-        if np.nanmax(apart_mm) < 2.5 * width_mm:
+        if np.nanmax(apart_mm) < self._least_widths * width_mm:
             raise TrainingError(
-                f"The positions span {np.nanmax(apart_mm):.2g} mm, but echoes only differ over {width_mm:.2g} mm. "
-                "Train on a larger motion, or on positions with less noise."
+                f"The positions span only {np.nanmax(apart_mm):.3g} mm, and an echo takes {width_mm:.2g} mm to change. "
+                f"Train on over {self._least_widths * width_mm:.3g} mm of motion, or on positions with less noise."
             )
         return Falloff(
             chance=self._chance,

@@ -43,6 +43,9 @@ def decode(kind: type[_Table], file: IO[bytes], name: str) -> _Table:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise FileError(f"{name} is not a mapping table: it unpacks to over {MAX_BYTES // 2**30} GB.")
+            # NumPy would parse a damaged member before reaching its checksum, and might never reach it.
+            if archive.testzip():
+                raise zipfile.BadZipFile
         file.seek(0)
         with np.load(file) as arrays:
             header = json.loads(arrays["header"].item()) if "header" in arrays else {}

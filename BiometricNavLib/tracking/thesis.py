@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.tracking.estimate import UNRECOGNISED, Estimate
+from BiometricNavLib.tracking.settings import MAX_LEVEL
 
 N_ENTRIES = 256
 _ENTRIES_PER_TRANSFORM = 4  # the quickest: product, transform and maximum then stay in cache
@@ -24,8 +25,8 @@ def dissimilarity(u: ArrayLike, v: ArrayLike) -> float:
     x, y = real_array("u", u).astype(float), real_array("v", v).astype(float)
     if x.ndim != 1 or x.shape != y.shape or not len(x):
         raise InputError(f"u and v must be single echoes of one length, not of shapes {x.shape} and {y.shape}.")
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise InputError("u and v must be finite.")
+    if not (np.abs([x, y]) < 1e100).all():
+        raise InputError("u and v must be finite, and below 1e100.")
     n, n_fft = len(x), pyfftw.next_fast_len(2 * len(x) - 1)
     correlation = np.fft.irfft(np.fft.rfft(x[::-1], n_fft) * np.fft.rfft(y, n_fft), n_fft)[: 2 * n - 1]
     shift = int(correlation.argmax()) - (n - 1)
@@ -96,7 +97,7 @@ class ThesisMap:
 
         def locate(echo: np.ndarray) -> Estimate:
             window = echo[self.first_sample :][: self.echoes.shape[1]]
-            if not max(abs(float(window.max())), abs(float(window.min()))) < 1e15:
+            if not max(abs(float(window.max())), abs(float(window.min()))) < MAX_LEVEL:
                 return Estimate.lost(n_components, "not finite")
             squares, shares, shifts = search(window)
             best = squares.argmin()

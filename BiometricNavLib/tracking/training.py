@@ -12,12 +12,12 @@ from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.signals import Acquisition
 from BiometricNavLib.tracking import thesis
-from BiometricNavLib.tracking.calibration import FAR_WIDTHS, calibrate, false_match_threshold
+from BiometricNavLib.tracking.calibration import FAR_WIDTHS, Chance, calibrate, false_match_threshold
 from BiometricNavLib.tracking.entries import along_path, average_into_entries, evenly_spaced
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, Demodulator
 from BiometricNavLib.tracking.inputs import as_positions, as_shots
-from BiometricNavLib.tracking.matching import Scan, Warps
+from BiometricNavLib.tracking.matching import Scan, Warps, one_thread
 from BiometricNavLib.tracking.quality import Coverage, Quality
 from BiometricNavLib.tracking.settings import TrainingSettings
 from BiometricNavLib.tracking.speckle_map import Locator, SpeckleMap
@@ -27,9 +27,10 @@ from BiometricNavLib.tracking.training_set import TrainingSet, read_sample
 from BiometricNavLib.tracking.tuning import depth_range, tune
 
 _N_HELD_OUT = 400
-_FINEST_SPACING = 0.2  # falloff widths
+_FINEST_SPACING, _WIDEST_SPACING = 0.2, 1.2  # falloff widths
 
 
+@one_thread()
 def train(
     echoes: ArrayLike | Shots,
     positions_mm: ArrayLike,
@@ -44,10 +45,13 @@ def train(
     Shots with a NaN position or a faulty echo are left out. `times_s` (shots,) lets the lag be reported in seconds.
     `settings` are the fields of `TrainingSettings`. Raises `TrainingError` if the data cannot make a table.
     """
-    chosen = TrainingSettings(**settings)
+    chosen = TrainingSettings.named(settings)
     shots = as_shots(echoes)
     given_mm = as_positions(positions_mm, shots.shape[0])
     sample_rate_hz = positive_number("sample_rate_hz", sample_rate_hz)
+    if not 1e5 <= sample_rate_hz <= 1e11:
+        raise InputError(f"sample_rate_hz is in hertz, from 1e5 to 1e11, such as 60e6; not {sample_rate_hz:g}.")
+    interval_s = math.nan if times_s is None else _interval_s(as_positions(times_s, len(given_mm), "times_s"))
 
     progress("Surveying echoes", 0)
     rows, sample, pairs = read_sample(shots, given_mm, slice(*depth_range(shots.shape[1], sample_rate_hz, chosen)))
@@ -62,13 +66,10 @@ def train(
     corrected = lag_matters and chosen.method != "thesis"
     data = TrainingSet.read(shots, timely_mm if corrected else given_mm, scan, falloff, progress)
     build = _thesis_builder(shots, data, chosen) if chosen.method == "thesis" else _builder(data, chosen, progress)
+    model, n_used, track = build(np.ones(len(data.rows), bool))
     error_mm, valid_fraction = _cross_validate(build, data)
-    model, n_used, _ = build(np.ones(len(data.rows), bool))
-    interval_s = (
-        math.nan
-        if times_s is None
-        else float(np.nanmedian(np.diff(as_positions(times_s, len(given_mm), "times_s")[:, 0])))
-    )
+    if chosen.method != "thesis":
+        _check_own_echoes(track, data)
     quality = Quality(
         n_echoes=len(given_mm),
         n_used=n_used,
@@ -90,31 +91,32 @@ def advanced(positions_mm: np.ndarray, lag_shots: float) -> np.ndarray:
     return np.column_stack([np.interp(shots + lag_shots, shots, column, np.nan, np.nan) for column in positions_mm.T])
 
 
+def _interval_s(times_s: np.ndarray) -> float:
+    steps_s = np.diff(times_s[:, 0])
+    return float(np.nanmedian(steps_s)) if np.isfinite(steps_s).any() else math.nan
+
+
 _Build = Callable[[np.ndarray], tuple[SpeckleMap | thesis.ThesisMap, int, Callable[[np.ndarray], Track]]]
 """From a mask of training lines to a model, the number of echoes in it, and a way to track other lines."""
 
 
 def _builder(data: TrainingSet, settings: TrainingSettings, progress: Progress) -> _Build:
-    length_mm = np.ptp(along_path(data.positions_mm))
-    n_entries = settings.n_entries and min(
-        settings.n_entries, int(length_mm / data.falloff.width_mm / _FINEST_SPACING) + 2
-    )
+    steps = np.diff(np.sort(along_path(data.positions_mm))) / data.falloff.width_mm
+    n_entries = settings.n_entries and min(settings.n_entries, int(steps.sum() / _FINEST_SPACING) + 2)
+    if n_entries and n_entries < (fewest := int((steps / _WIDEST_SPACING).clip(max=1).sum()) + 1):
+        raise TrainingError(f"{n_entries} entries would leave gaps in this path: ask for {fewest} or more.")
+    chance = Chance()
 
     def build(mask: np.ndarray) -> tuple[SpeckleMap, int, Callable[[np.ndarray], Track]]:
         lines = data.lines if mask.all() else data.lines[mask]
         entries, owners = average_into_entries(
             lines, data.positions_mm[mask], data.falloff, data.scan, n_entries, progress
         )
-        model = calibrate(entries, owners, lines, data.falloff, data.scan, progress)
+        model = calibrate(entries, owners, lines, data.falloff, data.scan, progress, chance)
 
         def track(rows: np.ndarray) -> Track:
             return Track.of(list(map(Locator(model).from_line, data.lines[rows])))
 
-        if mask.all() and track(np.arange(0, len(lines), len(lines) // _N_HELD_OUT + 1)).valid.mean() < 0.5:
-            raise TrainingError(
-                "The echoes do not tell positions apart: most are as like a far position as their own. "
-                "They may be too noisy or too short, or the same tissue has been given different positions."
-            )
         return model, int(model.entries.counts.sum()), track
 
     return build
@@ -165,6 +167,24 @@ def _cross_validate(build: _Build, data: TrainingSet) -> tuple[float, float]:
             "They are too noisy for this range of motion, lag by over a quarter of a breath, or are from another run."
         )
     return float(np.sqrt(np.mean(errors_mm**2))), float(track.valid.mean())
+
+
+def _check_own_echoes(track: Callable[[np.ndarray], Track], data: TrainingSet) -> None:
+    rows = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
+    own = track(rows)
+    if own.valid.mean() < 0.5:
+        raise TrainingError(
+            "The echoes do not tell positions apart: most are as like a far position as their own. "
+            "They may be too noisy or too short, or the same tissue has been given different positions."
+        )
+    # Tissue that only moves along the beam gets a new entry each time it outruns the shift, and seems to be tracked.
+    errors_mm = along_path((own.position_mm - data.positions_mm[rows])[own.valid])
+    (of_error, shared), (_, of_shift) = np.cov(errors_mm, own.axial_shift_mm[own.valid])
+    if (
+        shared**2 > (0.3 + 6 / len(errors_mm)) * of_error * of_shift
+        and math.sqrt(of_error) > 0.1 * data.falloff.width_mm
+    ):
+        raise TrainingError("The tissue moves along the beam, which cannot be tracked: aim the beam across the motion.")
 
 
 def resting_position(positions_mm: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from BiometricNavLib.progress import Progress
 from BiometricNavLib.tracking.frontend import Demodulator
 from BiometricNavLib.tracking.inputs import blocks
 from BiometricNavLib.tracking.matching import Scan
+from BiometricNavLib.tracking.settings import MAX_LEVEL
 from BiometricNavLib.tracking.survey import Falloff, choose_pairs, spread_sample
 
 MIN_ECHOES = 8
@@ -27,11 +28,14 @@ def read_sample(shots: Shots, positions_mm: np.ndarray, depths: slice) -> tuple[
         raise TrainingError("All the positions are the same: there is no motion to learn.")
     rows, pairs = choose_pairs(positions_mm[usable])
     echoes = np.asarray(shots[usable[rows]], float)
-    finite = (np.abs(echoes[:, depths]) < 1e30).all(axis=1)
-    sound = finite & (echoes[:, depths] != echoes[:, depths][:, :1]).any(axis=1)
+    peaks = np.abs(echoes[:, depths]).max(axis=1)
+    finite = peaks < MAX_LEVEL
+    sound = finite.copy()
+    # Lines are float32, which cannot hold a signal much fainter than its offset.
+    sound[finite] = np.ptp(echoes[finite, depths], axis=1) > 1 / MAX_LEVEL + 1e-6 * peaks[finite]
     pairs = (np.cumsum(sound) - 1)[pairs[sound[pairs].all(axis=1)]]
     if sound.mean() < 0.5 or len(pairs) < MIN_ECHOES // 2:
-        fault = "hold NaN or infinite samples" if finite.mean() < 0.75 else "are blank"
+        fault = "hold NaN, infinite or huge samples" if finite.mean() < 0.75 else "are blank"
         raise TrainingError(f"{1 - sound.mean():.0%} of the echoes are unusable: they {fault}.")
     return usable[rows][sound], echoes[sound], pairs
 

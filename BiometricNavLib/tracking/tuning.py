@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyfftw
 from scipy import fft
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, uniform_filter1d
 
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, LAGS_PER_SAMPLE, Demodulator, FrontEnd
@@ -21,6 +21,7 @@ _BAND_FLOOR = 0.01  # of the spectrum's peak
 _USEFUL_BAND = 0.05  # of the usefulness at the peak
 _USEFUL_DEPTH = 0.3  # of the greatest weight
 _MIN_BINS = 16
+_TONE, _NOTCH_SPAN = 8, 31  # a bin with this many times the median power of so many around it
 _MOST_CLIPPED = 0.08
 _CLIPPING_ALLOWANCE = 0.025
 
@@ -51,7 +52,7 @@ def depth_range(n_samples: int, sample_rate_hz: float, settings: TrainingSetting
     if settings.depth_mm is None:
         return 0, n_samples
     sample_mm = DEPTH_MM_PER_S / sample_rate_hz
-    first, last = (min(round(depth_mm / sample_mm), n_samples) for depth_mm in settings.depth_mm)
+    first, last = (round(min(depth_mm / sample_mm, n_samples)) for depth_mm in settings.depth_mm)
     if last - first < MIN_SAMPLES:
         raise InputError(
             f"The depth range {settings.depth_mm} mm holds under {MIN_SAMPLES} samples; "
@@ -73,10 +74,12 @@ def _tune_range(
     moving = inside - np.outer(inside @ mean / (mean @ mean + 1e-30), mean)
 
     first_guess = fft.rfft(moving * _levelling(moving, n_inside / 50) * _taper(n_inside, n_inside / 50), n_fft)
-    bins, band_gain, centre_bin = _band(first_guess, pairs, n_fft / sample_rate_hz, settings)
+    notches = _notches(first_guess)
+    bins, band_gain, centre_bin = _band(first_guess * notches, pairs, n_fft / sample_rate_hz, settings)
+    band_gain *= notches[bins]
     cycle = n_fft / centre_bin
     # A trace of the static echo stays in, since it never cancels perfectly.
-    in_band = fft.rfft((moving + 0.1 * mean) * _taper(n_inside, 2 * cycle), n_fft)[:, bins]
+    in_band = fft.rfft((moving + 0.1 * mean) * _taper(n_inside, 2 * cycle), n_fft)[:, bins] * notches[bins]
     envelopes = np.abs(fft.ifft(in_band, n_fft)[:, :n_inside])
     depth_gain = _levelling(envelopes, 5 * cycle) * _taper(n_inside, 2 * cycle)
 
@@ -100,11 +103,12 @@ def _tune_range(
         segment_length=segment_length,
         segment_weights=np.full(n_segments, 1 / n_segments, np.float32),
         static=np.zeros(0, np.complex64),
+        static_likeness=1.0,
         max_shift_lags=math.ceil(shift_share * n_lags) + 1,
         max_stretch_lags=math.ceil(_MAX_STRETCH * n_lags / 2),
         clipped_samples=n_inside,
     )
-    front = replace(front, static=_static_echo(front, Demodulator(front).lines(echoes)[0]))
+    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0])
     return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
 
 
@@ -117,6 +121,13 @@ def _levelling(signals: np.ndarray, smoothing: float) -> np.ndarray:
     """The gain that makes `signals` equally strong at every depth, without raising silence."""
     power = gaussian_filter1d(np.mean(signals**2, axis=0), smoothing)
     return 1 / np.sqrt(power + 1e-5 * np.quantile(power, 0.8) + 1e-9 * power.max() + 1e-20)
+
+
+def _notches(spectra: np.ndarray) -> np.ndarray:
+    """Each bin's gain against narrow-band interference, which looks the same at every position and with no tissue."""
+    power = np.mean(np.abs(spectra) ** 2, axis=0) + 1e-20
+    excess = power / median_filter(power, _NOTCH_SPAN, mode="nearest")
+    return np.where(maximum_filter1d(excess, _NOTCH_SPAN // 2) > _TONE, 1 / excess.clip(1), 1)
 
 
 def _strangers(pairs: np.ndarray) -> np.ndarray:
@@ -146,8 +157,8 @@ def _band(
     # Weighting by frequency passes over a wandering baseline, which is strong but holds little detail.
     merit = gaussian_filter1d(np.arange(n_bins) * power * usefulness.clip(0.01), 4)
     if settings.band_hz:
-        low, high = (round(frequency_hz * duration_s) for frequency_hz in settings.band_hz)
-        low, high = max(low, 1), min(high, n_bins)
+        low, high = (round(min(frequency_hz * duration_s, n_bins)) for frequency_hz in settings.band_hz)
+        low = max(low, 1)
         if high - low < _MIN_BINS:
             raise InputError(
                 f"The band {settings.band_hz} Hz is too narrow, or lies above half the sample rate: "
@@ -169,19 +180,30 @@ def _band(
     return slice(low, high), gain / gain.max(), round(centre)
 
 
-def _static_echo(front: FrontEnd, lines: np.ndarray) -> np.ndarray:
-    lines = lines / (np.linalg.norm(lines, axis=1, keepdims=True) + 1e-20)
+def _with_static_echo(front: FrontEnd, lines: np.ndarray) -> FrontEnd:
+    lines = _unit(lines)
     mean = lines.mean(axis=0)
-    rest = lines - mean
-    rest /= np.linalg.norm(rest, axis=1, keepdims=True) + 1e-20
+    rest = _unit(lines - mean)
     alike = (rest @ rest.conj().T).real - np.eye(len(rest))
-    if np.quantile(alike, 0.05) < -0.35 * np.median(alike.max(axis=1)):
-        # On a short path the mean is mostly tissue, and removing it would make the two ends mirror images.
-        power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))
-        share = np.mean(np.abs(front.segments(mean)) ** 2, axis=1) / (power + 1e-30)
-        of_tissue = np.quantile(share, 0.4)
-        front.segments(mean)[share < min(2 * of_tissue, (1 + of_tissue) / 2)] = 0
-    return mean / (np.linalg.norm(mean) + 1e-20)
+    if np.quantile(alike, 0.05) >= -0.35 * np.median(alike.max(axis=1)):
+        return replace(front, static=_unit(mean))
+    # On a short path the mean is largely tissue, and removing all of it would make the two ends mirror images.
+    power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))
+    share = np.mean(np.abs(front.segments(mean)) ** 2, axis=1) / (power + 1e-30)
+    of_tissue = np.quantile(share, 0.4)
+    in_tissue = share < min(2 * of_tissue, (1 + of_tissue) / 2)
+    # There, remove just the share of its power that leaves the least alike lines uncorrelated.
+    tissue = front.segments(lines)[:, in_tissue].reshape(len(lines), in_tissue.sum() * front.segment_lags)
+    shared = np.abs(tissue @ _unit(tissue.mean(axis=0)).conj()) + 1e-15
+    clutter = float(np.quantile((tissue @ tissue.conj().T).real / np.outer(shared, shared), 0.01).clip(0, 1))
+    static = mean.copy()
+    front.segments(static)[in_tissue] *= 1 - math.sqrt(1 - clutter)
+    static /= math.sqrt(np.vdot(static, mean).real + 1e-30)
+    return replace(front, static=static, static_likeness=min(2 * clutter, 1))
+
+
+def _unit(lines: np.ndarray) -> np.ndarray:
+    return lines / (np.linalg.norm(lines, axis=-1, keepdims=True) + 1e-20)
 
 
 def _depth_weights(front: FrontEnd, lines: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.inputs import as_positions, as_shots
 from BiometricNavLib.tracking.table import MappingTable
-from BiometricNavLib.tracking.tracker import track
+from BiometricNavLib.tracking.tracker import check_table, track
 
 _N_PERIODS = 10
 
@@ -54,6 +54,7 @@ def validate(
     table: MappingTable, echoes: ArrayLike | Shots, positions_mm: ArrayLike, *, progress: Progress = no_progress
 ) -> Validation:
     """Track `echoes` (shots, samples), and compare with `positions_mm`, (shots,) or (shots, components)."""
+    check_table(table)
     shots = as_shots(echoes)
     reference_mm = as_positions(positions_mm, shots.shape[0])
     if reference_mm.shape[1] != table.positions_mm.shape[1]:
