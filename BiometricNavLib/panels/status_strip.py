@@ -55,6 +55,8 @@ class StatusStrip(Form):
         self.toolbar = qt.QToolBar("BiometricNav status")
         self.toolbar.objectName = "BiometricNavStatus"
         self.summary = qt.QLabel()
+        self.summary.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Preferred)
+        self.summary.minimumWidth = 300  # or its text would set the least width of the whole window
         self.toolbar.addWidget(self.summary)
         if window := slicer.util.mainWindow():
             window.addToolBar(qt.Qt.BottomToolBarArea, self.toolbar)

@@ -82,7 +82,7 @@ class TrackForm(StepForm):
         )
         names = {"off_path": "sideways", "axial": "along the beam", "resting": "at rest"}
         drift = ", ".join(
-            f"{status.drift_mm[key]:.1f} mm {name}"
+            f"{abs(status.drift_mm[key]):.1f} mm {name}"
             for key, name in names.items()
             if math.isfinite(status.drift_mm[key])
         )

@@ -72,9 +72,9 @@ class LiveSuite:
             self._scanner.send(encode(image_from_scan(shot.image, shot.image.name)))
 
     def _simulated_s(self, clock_s: float) -> float:
-        """Late shots keep their times and are caught up; but simulated time stands still through a long stall."""
-        if (lag_s := clock_s - self._start_s - self._core.next_time_s) > _MAX_LAG_S:
-            self._start_s += lag_s
+        """Late shots are caught up; but a long stall is a pause, or the stamps would lag for good."""
+        if clock_s - self._start_s - self._core.next_time_s > _MAX_LAG_S:
+            self._core.pause_until(clock_s - self._start_s)
         return clock_s - self._start_s
 
     def _arrive(self, arrival_time_s: float) -> None:

@@ -91,6 +91,11 @@ class VirtualSuite:
     def next_time_s(self) -> float:
         return min(self._repetitions * self.settings.repetition_time_s, self._next_free_s)
 
+    def pause_until(self, time_s: float) -> None:
+        """Leave out the pulses and excitations before `time_s`."""
+        self._repetitions = max(self._repetitions, math.ceil(time_s / self.settings.repetition_time_s))
+        self._next_free_s = max(self._next_free_s, time_s)
+
     def run(self, duration_s: float) -> Iterator[Shot]:
         end_s = self.time_s + duration_s
         while self.next_time_s < end_s:
