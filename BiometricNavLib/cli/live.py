@@ -1,25 +1,19 @@
 """Track live echoes, steer the scanner and record everything, until Ctrl-C."""
 
-import json
 import math
 import signal
-import sys
-import threading
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections import deque
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from BiometricNavLib.errors import BiometricNavError, InputError
+from BiometricNavLib.errors import InputError
 
 if TYPE_CHECKING:
     from BiometricNavLib.devices.profile import Profile
-    from BiometricNavLib.engine.engine import Engine
-    from BiometricNavLib.engine.status import Status
 
-_Command = tuple[str, dict[str, Any]]
+_BURST_S = 0.5  # A burst of echoes outruns TCP's acknowledgements, and --scanner still gets an answer to each.
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,12 +27,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--table", type=Path, help="track with this table from the start")
     parser.add_argument("--record", type=Path, metavar="FILE", help="a new procedure record")
     parser.add_argument("--resume", action="store_true", help="go on in an existing record")
+    parser.add_argument("--wait", type=_seconds, default=60, metavar="S", help="for devices to connect (default: 60)")
     steps = parser.add_argument_group("steps, taken in this order")
     steps.add_argument("--test-wiring", action="store_true", help="count triggers against readouts")
-    steps.add_argument("--train", type=float, metavar="S", help="train on the navigator for this long")
-    steps.add_argument("--verify", type=float, metavar="S", help="check correction, and calibrate prediction")
+    steps.add_argument("--train", type=_seconds, metavar="S", help="train on the navigator for this long")
+    steps.add_argument("--verify", type=_seconds, metavar="S", help="check correction, and calibrate prediction")
     steps.add_argument("--image", action="store_true", help="start the imaging sequence")
-    steps.add_argument("--duration", type=float, default=math.inf, metavar="S", help="stop this long after the steps")
+    steps.add_argument(
+        "--duration", type=_seconds, default=math.inf, metavar="S", help="stop this long after the steps"
+    )
 
 
 def _peer(text: str) -> tuple[str, int]:
@@ -48,26 +45,65 @@ def _peer(text: str) -> tuple[str, int]:
     return host, int(port)
 
 
-def run(options: Namespace) -> None:
-    from BiometricNavLib.engine.engine import Engine
+def _seconds(text: str) -> float:
+    try:
+        if float(text) >= 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds")
 
-    if options.resume and not options.record:
-        raise InputError("--resume needs --record.")
-    profile, table, plane = _configuration(options)
-    with Engine(profile, options.record, table=table, resume=options.resume) as engine:
-        if plane is not None:
-            engine.command("set_plane", plane_to_organ=plane)
-        if options.resume and engine.live.table:
-            engine.command("start_tracking")
-        _Operator(engine, options).run()
+
+def run(options: Namespace) -> None:
+    steps: list[tuple[object, str, dict[str, Any]]] = [
+        (options.test_wiring, "test_wiring", {}),
+        (options.train is not None, "train", {"seconds": options.train}),
+        (options.verify is not None, "verify", {"seconds": options.verify}),
+    ]
+    if not options.record and (options.resume or any(wanted for wanted, _, _ in steps)):
+        raise InputError("--resume, --test-wiring, --train and --verify need --record.")
+    steps.append((options.image, "set_sequence", {"sequence": "imaging"}))
+    commands = [(name, arguments) for wanted, name, arguments in steps if wanted]
+    with _deferred_signals() as interrupted:
+        from BiometricNavLib.cli.operator import Operator, printer
+        from BiometricNavLib.engine.engine import Engine
+
+        profile, table, plane = _configuration(options)
+        if interrupted():
+            raise KeyboardInterrupt
+        with printer() as write, Engine(profile, options.record, table=table, resume=options.resume) as engine:
+            if plane is not None and engine.live.scanner:
+                engine.live.scanner.patience_s = _BURST_S
+                engine.command("set_plane", plane_to_organ=plane)
+            if options.resume and engine.live.table:
+                engine.command("start_tracking")
+            Operator(engine, write, commands, options.wait, options.duration).run(interrupted)
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[Callable[[], bool]]:
+    """Stopping between two echoes, and never while the record opens or closes, leaves it complete."""
+    received: list[int] = []
+    handlers: dict[str, Any] = dict.fromkeys(
+        ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"), lambda number, _: received.append(number)
+    )
+    handlers["SIGTTIN"] = signal.SIG_IGN  # Reading the keyboard from the background would suspend the engine.
+    numbers = {getattr(signal, name): handler for name, handler in handlers.items() if hasattr(signal, name)}
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup
+        del numbers[signal.SIGHUP]
+    before = {number: signal.signal(number, handler) for number, handler in numbers.items()}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _configuration(options: Namespace) -> tuple["Profile", bytes | None, Any]:
     """The profile, the table's bytes, and the plane if it is implied."""
-    import numpy as np
-
     from BiometricNavLib.devices.profile import Profile
     from BiometricNavLib.engine.virtual import loopback_profile
+    from BiometricNavLib.geometry import MotionAxes
     from BiometricNavLib.tracking.table import MappingTable
 
     table = MappingTable.load(options.table) if options.table else None
@@ -77,96 +113,15 @@ def _configuration(options: Namespace) -> tuple["Profile", bytes | None, Any]:
         return Profile.load(options.profile), table.to_bytes() if table else None, None
     if table is None:
         raise InputError("--echoes-from needs --table. To train live, use a profile.")
-    profile = loopback_profile(options.echoes_from, options.scanner, table.positions_mm.shape[1])
+    n_components = table.positions_mm.shape[1]
+    if options.scanner and (n_components > 3 or (table.axes and table.axes.rotation_ras.any())):
+        raise InputError("--scanner sends up to three translations. A table with more, or rotation, needs a --profile.")
+    profile = loopback_profile(options.echoes_from, options.scanner, n_components)
     addresses = [profile.digitizer.address, *([profile.scanner.address] if profile.scanner else [])]  # type: ignore[attr-defined]
     if not all(address and address.is_loopback for address in addresses):
         raise InputError("--echoes-from and --scanner are for peers on loopback. Real devices need a --profile.")
-    # In this form the translation is the position itself, and not its distance from end expiration.
-    return profile, replace(table, reference_mm=0 * table.reference_mm).to_bytes(), np.eye(4)
-
-
-class _Operator:
-    """Takes the steps in turn, passes on what is typed, and prints what happens."""
-
-    def __init__(self, engine: "Engine", options: Namespace) -> None:
-        self._engine, self._duration_s = engine, options.duration
-        steps: list[tuple[object, _Command]] = [
-            (options.test_wiring, ("test_wiring", {})),
-            (options.train is not None, ("train", {"seconds": options.train})),
-            (options.verify is not None, ("verify", {"seconds": options.verify})),
-            (options.image, ("set_sequence", {"sequence": "imaging"})),
-        ]
-        self._steps = deque(command for wanted, command in steps if wanted)
-        self._typed: deque[str] = deque()
-        self._in_a_step = self._interrupted = False
-        self._failure = ""
-        self._end_s = math.inf
-        self._printed_s = 0.0
-
-    def run(self) -> None:
-        def interrupt(*_: object) -> None:
-            self._interrupted = True
-
-        # Stopping between two echoes, and not inside one, lets the record close complete.
-        handlers = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
-        if sys.stdin and sys.stdin.isatty():
-            threading.Thread(target=self._typed.extend, args=[sys.stdin], daemon=True).start()
-        self._engine.on_status, self._engine.live.journal.listener = self._on_status, self._on_event
-        print("Running; Ctrl-C stops.", file=sys.stderr, flush=True)
-        try:
-            self._engine.run(self._is_done)
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-        status = self._engine.status()
-        self._say(f"{status.n_echoes:,} echoes, {status.n_planes:,} planes sent, {status.n_readouts:,} readouts.")
-        if self._failure:
-            raise BiometricNavError(self._failure)
-
-    def _is_done(self) -> bool:
-        engine = self._engine
-        while self._typed:
-            self._obey(self._typed.popleft())
-        scanner = engine.live.scanner
-        if (
-            self._steps
-            and not self._in_a_step
-            and not self._failure
-            and (not scanner or not scanner.endpoint or scanner.connected)
-        ):
-            name, arguments = self._steps.popleft()
-            engine.command(name, **arguments)
-            self._in_a_step = engine.workflow.tasks.current is not None
-        if not (self._steps or self._in_a_step):
-            self._end_s = min(self._end_s, time.perf_counter() + self._duration_s)
-        return self._interrupted or bool(self._failure) or engine.digitizer.ended or time.perf_counter() >= self._end_s
-
-    def _obey(self, line: str) -> None:
-        if words := line.split():
-            try:
-                arguments = {key: json.loads(value) for key, _, value in (word.partition("=") for word in words[1:])}
-                self._engine.command(words[0], **arguments)
-            except json.JSONDecodeError:
-                self._say('Give arguments as name=value, without spaces: trigger="free" or target_organ_mm=[0,0,5].')
-            except BiometricNavError as error:
-                self._say(str(error))
-
-    def _on_event(self, event: dict[str, Any]) -> None:
-        if event["event"] == "alarm":
-            self._say(f"ALARM: {event['text']}")
-        elif event["event"] == "task":
-            lines = [event["error"]] if "error" in event else event["result"]["summary"]
-            failed = "error" in event or not event["result"].get("passed", True)
-            if failed and self._in_a_step:
-                self._failure = lines.pop(0)
-            self._in_a_step = False
-            self._say("\n".join(lines))
-
-    def _on_status(self, status: "Status") -> None:
-        # Only a terminal gets these: a pipe that nobody reads would fill, and stop the loop.
-        if status.time_s - self._printed_s >= 0.5 and sys.stderr.isatty():
-            self._printed_s = status.time_s
-            print(f"\r{status.line()[:110]:110}", end="", file=sys.stderr, flush=True)
-
-    def _say(self, text: str) -> None:
-        print(f"\r{'':110}\r" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+    if not (profile.scanner and profile.scanner.directions):
+        return profile, table.to_bytes(), None
+    # With the plane at end expiration's position, the translation that is sent is the position itself.
+    plane = MotionAxes.along(*profile.scanner.directions).organ_to_scanner(table.reference_mm)
+    return profile, table.to_bytes(), plane

@@ -17,6 +17,8 @@ def run(options: Namespace) -> None:
 
     with open_record(options.record) as record, progress_bar() as progress:
         n_tracked, n_different, largest_mm = compare_with_live(record, progress)
+    if not n_tracked:
+        raise RecordError(f"{options.record} holds no tracked echoes.")
     if n_different:
         raise RecordError(
             f"{n_different:,} of {n_tracked:,} positions differ from the live ones, by up to {largest_mm:.2g} mm."

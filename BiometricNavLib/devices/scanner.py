@@ -1,6 +1,8 @@
 """The engine's link to the scanner: planes and commands out, readouts and images in."""
 
 import itertools
+import time
+from collections import deque
 from typing import Protocol
 
 import numpy as np
@@ -29,22 +31,22 @@ class ScannerSink(Protocol):
     def on_scanner_link(self, fault: str, /) -> None:
         """The link has come up (no fault) or gone down."""
 
-    def on_unusable(self, cause: str, /) -> None:
-        """An IMAGE was whole, but was neither a readout nor an image that can be placed."""
+    def on_unusable(self, stream: str, cause: str, /) -> None:
+        """One of the "readouts" or "images" was cut off, or cannot be placed."""
 
 
 class Scanner:
     def __init__(self, settings: ScannerSettings, loop: Loop, sink: ScannerSink) -> None:
         self._settings, self._sink = settings, sink
+        self.patience_s = 0.0
+        """How long planes may wait in line for a peer that is behind. With none, only the newest waits."""
+        self._planes_made_s: deque[float] = deque()
+        self._n_planes = 0
         self._command_numbers = itertools.count(1)
+        self._closed = False
         self.endpoint = self.mrd_endpoint = None
         if settings.address:
-            handlers = Handlers(
-                IgtlParser,
-                self._on_message,
-                lambda _: sink.on_scanner_link(""),
-                lambda _, reason: sink.on_scanner_link(f"The scanner's link is down. {reason}"),
-            )
+            handlers = Handlers(IgtlParser, self._on_message, lambda _: sink.on_scanner_link(""), self._on_disconnect)
             self.endpoint = settings.address.open(loop, handlers, ACTING_PEER, max_clients=1)
         if settings.mrd and settings.mrd_tick_s:
             clock = TickClock(settings.mrd_tick_s)
@@ -57,6 +59,17 @@ class Scanner:
         endpoint = self.endpoint or self.mrd_endpoint
         return bool(endpoint and endpoint.connections)
 
+    @property
+    def lagging(self) -> bool:
+        """Whether it has left so much unread that its plane must be old."""
+        return bool(self.endpoint and any(connection.sending for connection in self.endpoint.connections))
+
+    def close(self) -> None:
+        """The sink hears nothing more."""
+        self._closed = True
+        for endpoint in filter(None, [self.endpoint, self.mrd_endpoint]):
+            endpoint.close()
+
     def send_plane(self, plane_to_ras: np.ndarray, acquired_s: float) -> None:
         """`acquired_s` is the source time of the echo that it answers."""
         if self.endpoint:
@@ -67,11 +80,16 @@ class Scanner:
                 time_s=acquired_s if 0 < acquired_s < 2**31 else np.nan,
                 metadata=metadata,
             )
-            self.endpoint.send_latest("plane", encode(message))
+            self.withdraw_old_planes()
+            self._planes_made_s.append(time.perf_counter())
+            self._n_planes += 1
+            self.endpoint.send_latest(self._n_planes, encode(message))
 
-    def withdraw_plane(self) -> None:
-        if self.endpoint:
-            self.endpoint.withdraw("plane")
+    def withdraw_old_planes(self) -> None:
+        made_s, oldest_s = self._planes_made_s, time.perf_counter() - self.patience_s
+        while self.endpoint and made_s and made_s[0] <= oldest_s:
+            made_s.popleft()
+            self.endpoint.withdraw(self._n_planes - len(made_s))
 
     def start(self, sequence: str) -> None:
         """Ask for "navigator", "imaging" or "stopped", unless the profile leaves that to the operator."""
@@ -88,13 +106,17 @@ class Scanner:
     def _on_message(self, _: Connection, message: Message, arrival_time_s: float) -> None:
         if not isinstance(message, ImageMessage):
             return
-        convert = readout_from_image if message.name == self._settings.readout_name else scan_from_image
+        is_readout = message.name == self._settings.readout_name
         try:
-            signal = convert(message, arrival_time_s)
+            signal = (readout_from_image if is_readout else scan_from_image)(message, arrival_time_s)
         except LinkError as error:
-            self._sink.on_unusable(str(error))
+            self._sink.on_unusable("readouts" if is_readout else "images", str(error))
         else:
             self._deliver(signal)
+
+    def _on_disconnect(self, _: Connection, reason: str) -> None:
+        if not self._closed:
+            self._sink.on_scanner_link(f"The scanner's link is down. {reason}")
 
     def _on_mrd(self, connection: Connection, message: MrdMessage, _: float) -> None:
         if isinstance(message, ScanEnd):
@@ -104,8 +126,8 @@ class Scanner:
             self._deliver(message)
 
     def _on_mrd_end(self, _: Connection, reason: str) -> None:
-        if reason:
-            self._sink.on_unusable(f"The MRD stream broke off. {reason}")
+        if reason and not self._closed:
+            self._sink.on_unusable("readouts", f"The MRD stream broke off. {reason}")
 
     def _deliver(self, signal: Readout | ScanImage) -> None:
         if isinstance(signal, Readout):

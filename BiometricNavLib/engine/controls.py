@@ -1,32 +1,38 @@
 """What the operator can tell the engine. Every public method of `Controls` is a command."""
 
+import math
 import time
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.live_loop import LiveLoop, checked_plane, near_isocentre
 from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import MotionAxes, checked_point, checked_pose
+from BiometricNavLib.geometry import MotionAxes, checked_point
 from BiometricNavLib.tracking.table import MappingTable
 
 SEQUENCES = ("stopped", "navigator", "imaging")
 
 
 class Controls:
-    SAVED = ("set_prediction", "set_plane", "set_target", "confirm_phase_sign", "limit_temperature")
+    SAVED = ("set_correction", "set_prediction", "set_plane", "set_target", "confirm_phase_sign", "limit_temperature")
     """The commands that a resumed engine gives again."""
 
     def __init__(self, live: LiveLoop, digitizer: Digitizer) -> None:
         self._live, self._digitizer = live, digitizer
 
-    def load_table(self, content: bytes) -> None:
-        """Take a table, as `MappingTable.to_bytes` gives it. Tracking goes on with it if it was on."""
+    def load_table(self, content: bytes, same_reference: bool = False) -> None:
+        """Take a table, as `MappingTable.to_bytes` gives it. Tracking goes on with it if it was on.
+
+        One that replaces another has its own zero, so the target must be set again, unless `same_reference` is set.
+        """
         live = self._live
         self._require_not_training()
+        live.latch("the table changed")  # First, since reading a table holds up the loop.
         table = MappingTable.from_bytes(content)
         if self._digitizer.acquisition:
             table.check_acquisition(self._digitizer.acquisition)
@@ -34,11 +40,12 @@ class Controls:
             raise InputError(
                 f"The table is for echoes of {table.n_samples:,} samples, but the profile has {n_samples:,}."
             )
-        axes = self._axes_for(table)
-        live.latch("the table changed")
-        if live.table and live.table.positions_mm.shape[1] != table.positions_mm.shape[1]:
+        moves_zero = not _flag("same_reference", same_reference) and live.table is not None
+        live.use_table(table, self._axes_for(table))
+        if (prediction := live.steering.prediction) and prediction.n_components != table.positions_mm.shape[1]:
             self.set_prediction(None)
-        live.use_table(table, axes)
+        if moves_zero:
+            self.set_target(None)
         live.table_id = live.journal.keep("table", "mapping table", content)
         self._live.apply_plane()
 
@@ -56,18 +63,24 @@ class Controls:
 
     def set_correction(self, on: bool) -> None:
         """Whether the plane follows the organ. Without correction it goes back to where it was prescribed."""
+        self._live.correcting = _flag("on", on)
         self._live.latch("correction was switched")
-        self._live.correcting = bool(on)
+        self._save("set_correction", on=on)
         self._live.apply_plane()
 
     def set_prediction(self, prediction: dict[str, Any] | None) -> None:
         """Use a calibrated filter, as verification makes it, or None to send positions as they are."""
-        self._live.steering.prediction = Prediction(**prediction) if prediction else None
+        new, table = Prediction(**prediction) if prediction else None, self._live.table
+        if new and table and new.n_components != table.positions_mm.shape[1]:
+            raise InputError(
+                f"The filter has {new.n_components} components, but the table has {table.positions_mm.shape[1]}."
+            )
         self._save("set_prediction", prediction=prediction)
+        self._live.steering.prediction = new
 
     def set_plane(self, plane_to_organ: ArrayLike) -> None:
         """Prescribe the plane in the organ frame: a 4 x 4 matrix with the columns read, phase, normal and centre."""
-        plane = checked_pose("The plane", plane_to_organ)
+        plane = checked_plane(plane_to_organ)
         self._require_not_training()
         self._live.latch("the plane changed")
         self._live.prescribed = plane
@@ -78,24 +91,19 @@ class Controls:
         """Ask the scanner for "navigator", "imaging" or "stopped"."""
         if sequence not in SEQUENCES:
             raise InputError(f"The sequence must be one of {', '.join(SEQUENCES)}, not {sequence!r}.")
-        if self._live.scanner is None:
-            raise InputError("The profile has no scanner.")
-        self._require_not_training()
-        if (endpoint := self._live.scanner.endpoint) and not endpoint.connections:
-            raise InputError(f"The scanner is not connected. {endpoint.last_error}".strip())
-        self._live.sequence = sequence
-        self._live.apply_plane()
-        self._live.scanner.start(sequence)
+        if sequence != "stopped":
+            self._require_not_training()
+        self._live.run_sequence(sequence)
 
     def set_trigger(self, trigger: str) -> None:
         """Pulse at each excitation ("scanner"), or on the pulser's own clock ("free")."""
         self._require_not_training()
         self._digitizer.set_trigger(trigger)  # type: ignore[arg-type]
 
-    def set_target(self, target_organ_mm: ArrayLike, focus_ras_mm: ArrayLike | None = None) -> None:
-        """The target rides on the organ. The focus stays in the scanner; by default where the target rests."""
-        target = checked_point("The target", target_organ_mm)
-        focus = target if focus_ras_mm is None else checked_point("The focus", focus_ras_mm)
+    def set_target(self, target_organ_mm: ArrayLike | None, focus_ras_mm: ArrayLike | None = None) -> None:
+        """The target rides on the organ, or is None. The focus stays in the scanner; by default where it rests."""
+        target = None if target_organ_mm is None else _point("The target", target_organ_mm)
+        focus = target if focus_ras_mm is None else _point("The focus", focus_ras_mm)
         self._live.latch("the target changed")
         self._live.gate.aim(target, focus)
         self._save("set_target", target_organ_mm=target, focus_ras_mm=focus)
@@ -104,6 +112,7 @@ class Controls:
         """State that heating lowers the phase (1) or raises it (-1), as a known heating has shown."""
         if sign not in (1, -1):
             raise InputError(f"The phase sign must be 1 or -1, not {sign!r}.")
+        self._live.latch("the phase sign was set")
         self._live.gate.phase_sign = sign
         self._save("confirm_phase_sign", sign=sign)
 
@@ -113,8 +122,11 @@ class Controls:
         self._live.gate.limit_temperature(*limits)
         self._save("limit_temperature", max_change_c=limits[0], lasts_s=limits[1])
 
-    def report_temperature(self, peak_change_c: float, valid: bool = True) -> None:
-        if self._live.gate.on_temperature(float(peak_change_c), bool(valid), time.perf_counter()):
+    def report_temperature(self, peak_change_c: float, valid: bool = True, age_s: float = 0.0) -> None:
+        """`age_s` is how long ago it was measured."""
+        if not 0 <= age_s < math.inf:
+            raise InputError(f"age_s must be zero or more, not {age_s!r}.")
+        if self._live.gate.on_temperature(float(peak_change_c), _flag("valid", valid), time.perf_counter() - age_s):
             self._live.journal.set_alarm("temperature", "The temperature is over its limit.", passing=True)
 
     def arm(self) -> None:
@@ -144,3 +156,14 @@ class Controls:
         if table.axes is None and self._live.simulated and n_components <= 3:
             return MotionAxes.along(*"SAR"[:n_components])
         return table.axes
+
+
+def _point(name: str, point: ArrayLike) -> np.ndarray:
+    return near_isocentre(name, checked_point(name, point))
+
+
+def _flag(name: str, value: object) -> bool:
+    """Text is refused, since "off" would count as true."""
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)

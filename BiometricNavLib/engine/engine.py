@@ -21,13 +21,16 @@ from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import navigator_report
 from BiometricNavLib.engine.status import STATUS_INTERVAL_S, Status
 from BiometricNavLib.engine.viewer import Viewer
-from BiometricNavLib.engine.workflow import Workflow
+from BiometricNavLib.engine.workflow import Workflow, upsets
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.link.loop import Loop
-from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.writer import RecordWriter
 
 _TICK_S = 0.01
+_QUIET_TURNS = 4
+_LAST_ECHOES_S = 0.25
+_REFUSALS = (BiometricNavError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 
 
 class Engine:
@@ -62,7 +65,7 @@ class Engine:
                 self._begin_record(closed_last.enter_context(writer), table, resume)
             self.workflow = Workflow(live, self.controls, self.digitizer, self.loop, python)
             resources.callback(self.workflow.tasks.close)
-            resources.callback(live.enter, "idle")
+            resources.callback(live.close)
             if table:
                 self.controls.start_tracking()
             self._resources = resources.pop_all()
@@ -81,7 +84,7 @@ class Engine:
 
     def _begin_record(self, writer: RecordWriter, table: bytes | None, resume: bool) -> None:
         journal = self.live.journal
-        journal.record = writer
+        journal.record, n_earlier = writer, writer.last_ids["versions"]
         journal.keep("settings", "profile", self.live.profile.to_dict())
         if self.digitizer.acquisition:
             journal.keep("settings", "acquisition", asdict(self.digitizer.acquisition))
@@ -89,12 +92,31 @@ class Engine:
             self.live.table_id = journal.keep("table", "mapping table", table)
         if resume:
             with open_record(writer.path) as record:
-                newest = {(each.kind, each.name): each.id for each in record.versions()}
-                if not table and ("table", "mapping table") in newest:
-                    self.controls.load_table(record.payload(newest["table", "mapping table"]))
-                for (kind, name), version_id in newest.items():
-                    if kind == "command" and name in Controls.SAVED and not (table and name == "set_prediction"):
-                        getattr(self.controls, name)(**record.payload(version_id))
+                self._resume(record, n_earlier, has_table=bool(table))
+
+    def _resume(self, record: Record, n_earlier: int, *, has_table: bool) -> None:
+        """Take up the newest of every setting, except what belonged to another table or scanner."""
+        live = self.live
+        live.gate.latch("the engine was restarted")
+        live.journal.note("gate", open=False, why_closed=live.gate.why_closed)
+        saved = {(each.kind, each.name): each.id for each in record.versions() if each.id <= n_earlier}
+        if has_table:
+            saved.pop(("command", "set_target"), None)
+            self.controls.set_target(None)
+        elif ("table", "mapping table") in saved:
+            self.controls.load_table(record.payload(saved["table", "mapping table"]))
+        was = record.payload(saved["settings", "profile"]) if ("settings", "profile") in saved else {}
+        if has_table or was.get("scanner") != live.profile.to_dict().get("scanner"):
+            saved.pop(("command", "set_prediction"), None)
+            self.controls.set_prediction(None)
+        for (kind, name), version_id in saved.items():
+            if kind == "command" and name in Controls.SAVED:
+                try:
+                    getattr(self.controls, name)(**record.payload(version_id))
+                except _REFUSALS as error:
+                    live.journal.set_alarm(name, f"The saved {name} cannot be used: {error}")
+            elif (kind, name) == ("settings", "verification"):
+                live.journal.set_alarm("verification", record.payload(version_id)["failure"])
 
     @property
     def ports(self) -> dict[str, int]:
@@ -121,15 +143,17 @@ class Engine:
 
     def command(self, name: str, /, **arguments: Any) -> None:
         """Run a method of `Controls` or `Workflow`, and record it as the operator's action."""
-        if name not in self._commands:
+        if not isinstance(name, str) or name not in self._commands:
             raise InputError(f"There is no command {name!r}. Choose from: {', '.join(self._commands)}.")
+        if (task := self.workflow.tasks.current) and upsets(name, task):
+            self.workflow.tasks.cancel(f"Cancelled by {name}.")
         details = {
             "command": name,
             "arguments": {key: value for key, value in arguments.items() if not isinstance(value, bytes)},
         }
         try:
             self._commands[name](**arguments)
-        except (TypeError, ValueError, KeyError, BiometricNavError) as error:
+        except _REFUSALS as error:
             refusal = (
                 error
                 if isinstance(error, BiometricNavError)
@@ -138,15 +162,21 @@ class Engine:
             self.live.journal.note("action", **details, refused=str(refusal))
             raise refusal from None
         self.live.journal.note("action", **details)
+        if name in Controls.SAVED:
+            self.live.journal.set_alarm(name, "")
 
     def run(self, until: Callable[[], bool]) -> None:
         """Serve until `until` is true; it is asked every 10 ms."""
         gc.freeze()  # Collections then skip the libraries' objects, and take microseconds.
         tick_s = min(_TICK_S, 1 / self.live.profile.gate.rate_hz)
         next_tick_s = next_report_s = time.perf_counter()
+        lateness = self.live.lateness
         while True:
-            self.loop.poll(next_tick_s - time.perf_counter())
-            self.digitizer.service()
+            if lateness.behind_since_s == math.inf:
+                self.loop.poll(next_tick_s - time.perf_counter())
+                self.digitizer.service()
+            elif self._read_waiting_echoes(next_tick_s):
+                lateness.note_caught_up(time.perf_counter())
             now_s = time.perf_counter()
             if now_s < next_tick_s:
                 continue
@@ -157,7 +187,21 @@ class Engine:
                 next_report_s = max(next_report_s + STATUS_INTERVAL_S, now_s)
                 self.on_status(self.status())
             if until():
-                return
+                break
+        self.live.latch("the engine stopped")
+        self._read_waiting_echoes(now_s + _LAST_ECHOES_S)
+
+    def _read_waiting_echoes(self, give_up_s: float) -> bool:
+        """Return whether none is left."""
+        telemetry, n_quiet = self.live.telemetry, 0
+        while n_quiet < _QUIET_TURNS:
+            n_before = telemetry.n_echoes
+            self.loop.poll(0)
+            self.digitizer.service()
+            n_quiet = n_quiet + 1 if telemetry.n_echoes == n_before else 0
+            if not n_quiet and time.perf_counter() > give_up_s:
+                return False
+        return True
 
     @property
     def _offset_s(self) -> float:
@@ -166,6 +210,7 @@ class Engine:
     def status(self) -> Status:
         """The state now, and what has happened since the last call."""
         live, now_s, task = self.live, time.perf_counter(), self.workflow.tasks.current
+        live.tick(now_s)  # A command may have held up the loop, or changed what the gate depends on.
         gate, prediction, drift = live.gate, live.steering.prediction, live.drift
         located = live.state == "tracking" and live.axes is not None
         if live.viewer:
@@ -203,6 +248,8 @@ class Engine:
             drift_mm={"off_path": drift.off_path_mm, "axial": drift.axial_mm, "resting": drift.resting_mm}
             if drift
             else {},
+            target_organ_mm=gate.target_organ_mm,
+            focus_ras_mm=gate.focus_ras_mm,
             gate_open=gate.is_open,
             gate_armed=gate.armed,
             why_gate_closed=gate.why_closed,

@@ -27,6 +27,7 @@ class Gate:
         self._temperature_fault, self._temperature_time_s = "", -math.inf
         self._position_fault, self._position_time_s = "", -math.inf
         self._trail_mm, self._trail_s = np.zeros(3), -math.inf
+        self._miss_mm, self._velocity_mm_s, self._interval_s = [0.0] * 3, [0.0] * 3, 0.0
 
     @property
     def is_open(self) -> bool:
@@ -42,7 +43,7 @@ class Gate:
         """Close until the operator arms it again."""
         self.armed, self.why_closed = False, cause
 
-    def aim(self, target_organ_mm: np.ndarray, focus_ras_mm: np.ndarray) -> None:
+    def aim(self, target_organ_mm: np.ndarray | None, focus_ras_mm: np.ndarray | None) -> None:
         self.target_organ_mm, self.focus_ras_mm = target_organ_mm, focus_ras_mm
         self.forget_position()
 
@@ -72,34 +73,38 @@ class Gate:
         if math.isinf(self._trail_s):
             self._trail_mm, self._trail_s, self._position_time_s = target_mm, time_s, time_s
         # The speed is measured against a trailing average, which is steadier than the last position alone.
-        behind_s, interval_s = time_s - self._trail_s, time_s - self._position_time_s
-        miss_mm = target_mm - self.focus_ras_mm
-        # If the next echo closes the gate, the device still fires until then and for its shut-off delay.
-        ahead = (settings.shutoff_delay_s + interval_s) / max(behind_s, 1e-9)
-        later_mm = miss_mm + ahead * (target_mm - self._trail_mm)
-        share = 1 - math.exp(-interval_s / _VELOCITY_MEMORY_S)
-        self._trail_mm = self._trail_mm + share * (target_mm - self._trail_mm)
+        behind_s, self._interval_s = time_s - self._trail_s, max(time_s - self._position_time_s, 0.0)
+        travel_mm = target_mm - self._trail_mm
+        self._miss_mm = (target_mm - self.focus_ras_mm).tolist()
+        self._velocity_mm_s = (travel_mm / max(behind_s, 1e-9)).tolist()
+        share = 1 - math.exp(-self._interval_s / _VELOCITY_MEMORY_S)
+        self._trail_mm = self._trail_mm + share * travel_mm
         self._trail_s += share * behind_s
         self._position_time_s = time_s
         if not math.hypot(estimate.off_path_mm, estimate.axial_shift_mm) <= settings.max_off_path_mm:
             self._position_fault = "the tissue is off the trained path"
-        elif behind_s < _VELOCITY_MEMORY_S / 2:
-            self._position_fault = "the target's speed is not known yet"
-        elif not max(miss_mm.dot(miss_mm), later_mm.dot(later_mm)) <= settings.tolerance_mm**2:
-            self._position_fault = "the target is away from the focus"
         else:
-            self._position_fault = ""
+            self._position_fault = "the target's speed is not known yet" if behind_s < _VELOCITY_MEMORY_S / 2 else ""
 
     def judge(self, now_s: float) -> bool:
         """Bring `why_closed` up to date, and return whether the gate is open."""
-        if not self.armed:
-            return False
-        if now_s - self._position_time_s > self._stale_after_s:
-            self.why_closed = "there is no fresh position"
-        elif self._max_change_c is not None and now_s - self._temperature_time_s > self._temperature_lasts_s:
-            self.why_closed = "there is no fresh temperature"
-        else:
-            self.why_closed = self._position_fault or (
-                self._temperature_fault if self._max_change_c is not None else ""
-            )
+        if self.armed:
+            self.why_closed = self._fault(now_s)
         return not self.why_closed
+
+    def _fault(self, now_s: float) -> str:
+        age_s = now_s - self._position_time_s
+        if age_s > self._stale_after_s:
+            return "there is no fresh position"
+        if self._max_change_c is not None:
+            if now_s - self._temperature_time_s > self._temperature_lasts_s:
+                return "there is no fresh temperature"
+            if self._temperature_fault:
+                return self._temperature_fault
+        if self._position_fault:
+            return self._position_fault
+        # If the next echo closes the gate, the device still fires until then and for its shut-off delay.
+        ahead_s = age_s + self._interval_s + self._settings.shutoff_delay_s
+        (x, y, z), (u, v, w) = self._miss_mm, self._velocity_mm_s
+        miss_mm = max(math.hypot(x, y, z), math.hypot(x + ahead_s * u, y + ahead_s * v, z + ahead_s * w))
+        return "" if miss_mm <= self._settings.tolerance_mm else "the target is away from the focus"

@@ -2,8 +2,11 @@
 
 import math
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.devices.scanner import Scanner
@@ -11,14 +14,14 @@ from BiometricNavLib.devices.therapy import TherapyLink
 from BiometricNavLib.engine.drift import Drift
 from BiometricNavLib.engine.gate import Gate
 from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.lateness import Lateness
 from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.steering import Steering
 from BiometricNavLib.engine.telemetry import Telemetry
 from BiometricNavLib.engine.viewer import Viewer
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import MotionAxes, plane_of
+from BiometricNavLib.geometry import MotionAxes, checked_pose, plane_of
 from BiometricNavLib.link.loop import Loop
-from BiometricNavLib.procedure.clocks import SourceClock
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.signals import Echo, Readout, ScanImage
 from BiometricNavLib.tracking.estimate import Estimate
@@ -26,6 +29,8 @@ from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import Tracker
 
 STALE = "stale"
+FARTHEST_MM = 1e5
+"""Of a plane or a target from isocentre."""
 _NO_DIRECTION = "The signed direction of the motion is not known: set scanner.directions in the profile."
 
 
@@ -36,10 +41,13 @@ class LiveLoop:
         scanner = profile.scanner
         self.profile = profile
         self.state, self.reason = "idle", ""
-        self.simulated = scanner.simulated if scanner else profile.digitizer.kind in ("simulator", "replay")
+        made_up = scanner.simulated if scanner else profile.digitizer.kind in ("simulator", "replay")
+        self.simulated = made_up and (profile.gate.address is None or profile.gate.address.is_loopback)
         self.gate = Gate(profile.gate, profile.stale_after_s, phase_sign=1 if self.simulated else None)
         self.journal = Journal(lambda _: self.latch("an alarm"))
-        self.steering = Steering(scanner.max_rate_hz if scanner else None)
+        self.steering = (
+            Steering(scanner.max_rate_hz, per_image=scanner.follows == "image") if scanner else Steering(None)
+        )
         self.telemetry = Telemetry()
         self.viewer: Viewer | None = None
         self.table: MappingTable | None = None
@@ -49,15 +57,17 @@ class LiveLoop:
         self.correcting = True
         """The operator's choice. The plane follows only if it also can."""
         self.navigator: NavigatorSetup | None = None
+        self.new_navigator = False
+        """Whether a navigator is being trained in the prescribed plane, and not in the table's."""
         self.sequence = "stopped"
         self.prescribed: np.ndarray | None = None
         """The plane in the organ frame; until the operator sets one, the first that the scanner reports."""
         self.organ_to_scanner = np.eye(4)
         """At the last valid estimate."""
-        self.clock = SourceClock()
+        self.lateness = Lateness(profile, time.perf_counter())
         self._tracker: Tracker | None = None
         self._estimate: Estimate | None = None
-        self.echo_time_s = self._gate_due_s = -math.inf
+        self.echo_time_s = self._gate_due_s = self._lost_until_s = -math.inf
         self._published_open = self._digitizer_failed = False
         self.scanner = Scanner(scanner, loop, self) if scanner else None
         self.therapy = None
@@ -91,23 +101,41 @@ class LiveLoop:
             return "The gate can only be armed while tracking."
         if self.axes is None:
             return _NO_DIRECTION
+        if self.table and self.table.method == "thesis":
+            return "The thesis's method cannot tell how far the tissue is off the path: train with the default one."
         return self.gate.missing() or next((f"An alarm is on. {text}" for text in self.journal.alarms.values()), "")
 
     def use_table(self, table: MappingTable, axes: MotionAxes | None) -> None:
-        self._tracker = Tracker(table)
+        self._tracker, self.navigator = Tracker(table), NavigatorSetup.of(table) if table.navigator else None
         self.table, self.axes, self.drift = table, axes, Drift(table)
-        self.navigator = NavigatorSetup.of(table) if table.navigator else None
+        if self.is_tracking:
+            self.enter(STALE, "no echoes yet")
         self.journal.set_alarm("drift", "")
 
-    def apply_plane(self, *, new_navigator: bool = False) -> None:
+    def apply_plane(self) -> None:
         """A navigator keeps the plane that it was trained in. A plane that is not following is sent as it is."""
-        plane, trained = self.prescribed, None if new_navigator else self.navigator
+        plane, trained = self.prescribed, None if self.new_navigator else self.navigator
         if self.sequence == "navigator" and trained and np.isfinite(trained.plane_to_ras).all():
             plane = trained.plane_to_ras
         if plane is not None:
             self.steering.prescribe(plane)
             if self.scanner and self.steerable and not self.following:
                 self.scanner.send_plane(plane, math.nan)
+                self.steering.release(time.perf_counter())
+
+    def connected_scanner(self) -> Scanner:
+        if self.scanner is None:
+            raise InputError("The profile has no scanner.")
+        if (endpoint := self.scanner.endpoint) and not endpoint.connections:
+            raise InputError(f"The scanner is not connected. {endpoint.last_error}".strip())
+        return self.scanner
+
+    def run_sequence(self, sequence: str) -> None:
+        """The plane goes first, so that a scanner that takes one for each image starts in it."""
+        scanner, self.sequence = self.connected_scanner(), sequence
+        if sequence != "stopped":
+            self.apply_plane()
+        scanner.start(sequence)
 
     def enter(self, state: str, reason: str = "") -> None:
         """Any state but tracking stops the positions and latches the gate."""
@@ -116,10 +144,11 @@ class LiveLoop:
             self.gate.forget_position()
             self._estimate = None
             if self.scanner:
-                self.scanner.withdraw_plane()
+                self.scanner.withdraw_old_planes()
             self.latch(f"tracking was {state}" if state in ("lost", STALE) else "tracking stopped")
         changed, self.state, self.reason = state != self.state, state, reason
         if changed:
+            self._lost_until_s = math.inf if state in ("lost", STALE) else min(self._lost_until_s, time.perf_counter())
             self.journal.note("state", state=state, reason=reason)
 
     def latch(self, cause: str) -> None:
@@ -142,6 +171,9 @@ class LiveLoop:
 
     def tick(self, now_s: float) -> None:
         """What must happen even when no echo comes."""
+        self.lateness.note_awake(now_s)
+        if self.scanner and self.scanner.lagging:
+            self.steering.interrupt()
         if self.state in ("tracking", "lost") and now_s - self.echo_time_s > self.profile.stale_after_s:
             self.enter(STALE, "no echoes")
         if self.drift and self._estimate:
@@ -153,7 +185,7 @@ class LiveLoop:
         self.publish_gate(now_s)
 
     def on_echo(self, echo: Echo) -> None:
-        age_s = self.clock.age_s(echo.source_time_s, echo.arrival_time_s) if self.profile.trust_stamps else 0.0
+        age_s = self.lateness.age_s(echo)
         position = self._answer(echo, echo.arrival_time_s - age_s) if self.is_tracking else None
         if record := self.journal.record:
             record.add_echo(echo, position)
@@ -170,6 +202,8 @@ class LiveLoop:
         self.echo_time_s = acquired_s
         if now_s - acquired_s > self.profile.stale_after_s:
             self.enter(STALE, "echoes arrive late")
+            # Stored under its arrival time, its position would pass for the present one.
+            estimate = replace(estimate, valid=False, position_mm=np.full_like(estimate.position_mm, np.nan))
         elif not estimate.valid:
             self.enter("lost", estimate.reason)
         else:
@@ -197,7 +231,7 @@ class LiveLoop:
         if self.scanner and self.following:
             ahead_mm = estimate.position_mm
             if steering.prediction:
-                ahead_mm = steering.prediction.step(ahead_mm, echo.source_time_s, echo.arrival_time_s)
+                ahead_mm = steering.prediction.step(ahead_mm, self.lateness.stamp_s(echo), echo.arrival_time_s)
             if steering.is_due(now_s) and self.scanner.connected:
                 self.scanner.send_plane(
                     steering.plane(self.axes, ahead_mm - self.table.reference_mm, now_s), echo.source_time_s
@@ -212,12 +246,12 @@ class LiveLoop:
 
     def on_fault(self, text: str) -> None:
         self._digitizer_failed = True
-        self.clock = SourceClock()
+        self.lateness.forget_clock()
         self.journal.set_alarm("digitizer", text)
 
     def on_readout(self, readout: Readout) -> None:
         following = self.following
-        lost = self.steering.spoils(readout) if following else self.state in ("lost", STALE)
+        lost = self.steering.spoils(readout, following) or readout.arrival_time_s < self._lost_until_s
         if record := self.journal.record:
             record.add_readout(readout, corrected=following, lost=lost)
         if self.prescribed is None and readout.plane_to_ras is not None:
@@ -225,7 +259,9 @@ class LiveLoop:
         self.telemetry.add_readout(readout)
 
     def on_image(self, image: ScanImage) -> None:
-        placed, corrected, lost = self.steering.settle(image, self.following)
+        began_s = self.steering.began_s(image)
+        placed, corrected, spoiled = self.steering.settle(image, self.following, began_s)
+        lost = spoiled or began_s < self._lost_until_s
         if record := self.journal.record:
             record.add_image(placed, corrected=corrected, lost=lost)
         if self.viewer:
@@ -235,13 +271,31 @@ class LiveLoop:
             self._adopt(plane_of(image.ijk_to_ras, image.pixels.shape))
 
     def _adopt(self, plane_to_ras: np.ndarray) -> None:
-        self.prescribed = plane_to_ras
-        self.journal.keep("command", "set_plane", {"plane_to_organ": plane_to_ras})
-        self.apply_plane()
+        with suppress(InputError):  # A sheared image is no plane to send back.
+            self.prescribed = checked_plane(plane_to_ras)
+            self.journal.keep("command", "set_plane", {"plane_to_organ": plane_to_ras})
+            self.apply_plane()
 
     def on_scanner_link(self, fault: str) -> None:
         self.steering.interrupt()
         self.journal.set_alarm("scanner", fault)
+        if not fault:
+            self.apply_plane()
 
-    def on_unusable(self, cause: str) -> None:
-        self.journal.gap("images", 1, cause)
+    def on_unusable(self, stream: str, cause: str) -> None:
+        self.journal.gap(stream, 1, cause)
+
+    def close(self) -> None:
+        self.enter("idle")
+        if self.scanner:
+            self.scanner.close()
+
+
+def checked_plane(plane: ArrayLike) -> np.ndarray:
+    return near_isocentre("The plane", checked_pose("The plane", plane))
+
+
+def near_isocentre(name: str, values_mm: np.ndarray) -> np.ndarray:
+    if np.abs(values_mm).max() > FARTHEST_MM:
+        raise InputError(f"{name} must lie within {FARTHEST_MM:,.0f} mm of isocentre.")
+    return values_mm

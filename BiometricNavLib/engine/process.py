@@ -2,15 +2,20 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.status import Status
+from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.link.child import TIMEOUT_S, ChildProcess, unwrap
 
 _COMMAND_TIMEOUT_S = 10.0
 _CLOSING_S = 15.0  # Long enough to write out a full queue.
+_SILENT_S = 1.0
+_TASK_COMMANDS = ("train", "extend", "verify", "test_wiring")
 
 
 class EngineProcess(ChildProcess):
@@ -29,13 +34,15 @@ class EngineProcess(ChildProcess):
         self.on_status: Callable[[Status], None] = lambda _: None
         self.on_event: Callable[[dict[str, Any]], None] = lambda _: None
         self._outcome: dict[str, Any] | None = None
+        self._expects_outcome = False
+        self._heard_s = time.perf_counter()
         path = None if record_path is None else os.fspath(record_path)
         settings = {
             "profile": profile.to_dict(),
             "record_path": path,
             "table": table,
             "resume": resume,
-            "python": python,
+            "python": os.fspath(python),
         }
         super().__init__("engine", "BiometricNavLib.engine.child", settings, self._hear, python=python)
 
@@ -45,19 +52,55 @@ class EngineProcess(ChildProcess):
 
     def wait_for_task(self, timeout_s: float = 20 * TIMEOUT_S) -> dict[str, Any]:
         """Wait until the task under way has ended. Return its result, or raise its error."""
+        if not self._expects_outcome:
+            raise InputError("No task has been started.")
         self.wait(lambda: self._outcome is not None and not self.status.task, timeout_s)
-        outcome, self._outcome = self._outcome, None
-        assert outcome is not None
-        return unwrap(outcome)
+        assert self._outcome is not None
+        return unwrap(self._outcome)
+
+    def poll(self, timeout_s: float = 0) -> None:
+        """`status` never goes on showing the position or the open gate of an engine that has ended or hangs."""
+        try:
+            super().poll(timeout_s)
+        except DeviceError:
+            self._forget_status()
+            raise
+        if self.status.state == "tracking" and time.perf_counter() - self._heard_s > _SILENT_S:
+            cause = "the engine is silent"
+            unknown: dict[str, Any] = dict.fromkeys(("organ_to_scanner", "points", "echo", "navigator"))
+            self.status = replace(
+                self.status, state="stale", reason=cause, gate_open=False, why_gate_closed=cause, **unknown
+            )
+            self.on_status(self.status)
 
     def close(self, grace_s: float = _CLOSING_S) -> None:
+        """Afterwards `failure` says what went wrong, such as a record that could not be finished."""
         super().close(grace_s)
+        self._forget_status()
+
+    def _forget_status(self) -> None:
+        """Counts and settings stay, for whoever sums up."""
+        self.status = replace(
+            self.status,
+            state="stopped",
+            reason="",
+            recording=False,
+            organ_to_scanner=None,
+            gate_open=False,
+            gate_armed=False,
+            why_gate_closed="the engine has ended",
+            task="",
+            collecting=False,
+        )
 
     def _hear(self, message: dict[str, Any]) -> None:
         if "status" not in message:
             if message.get("event") == "task":
                 self._outcome = message
+            elif message.get("event") == "action" and message["command"] in _TASK_COMMANDS and "refused" not in message:
+                self._outcome, self._expects_outcome = None, True
             self.on_event(message)
         elif message["status"]["number"] > self.status.number:  # A reply can overtake a waiting report.
             self.status = Status(**message["status"])
             self.on_status(self.status)
+            self._heard_s = time.perf_counter()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 STATUS_INTERVAL_S = 1 / 30
-IMAGE_NAME, ORGAN_NAME, PLANE_NAME = "MR Image", "Organ", "Prescribed plane"
+IMAGE_NAME, ORGAN_NAME, PLANE_NAME = "Live image", "Organ", "Prescribed plane"
 """The OpenIGTLink devices between the engine and Slicer."""
 
 
@@ -18,7 +18,7 @@ class Status:
     """Counts reports; a slow reader misses some."""
     time_s: float = 0.0
     state: str = "stopped"
-    """idle, training, tracking, lost, or stale: lost because echoes are missing or late."""
+    """stopped, idle, training, tracking, lost, or stale: lost because echoes are missing or late."""
     reason: str = ""
     alarms: list[str] = field(default_factory=list)
     connections: dict[str, bool] = field(default_factory=dict)
@@ -52,6 +52,8 @@ class Status:
     drift_mm: dict[str, float] = field(default_factory=dict)
     """off_path and axial, which tracking does not follow, and resting, which it does."""
 
+    target_organ_mm: np.ndarray | None = None
+    focus_ras_mm: np.ndarray | None = None
     gate_open: bool = False
     gate_armed: bool = False
     why_gate_closed: str = "not armed"

@@ -14,6 +14,7 @@ from BiometricNavLib.procedure.writer import RecordWriter
 
 MAX_SECONDS = 900.0
 _PREVIEW_INTERVAL_S = 1.0
+_STORED_WITHIN_S = 5.0
 _STREAMS = ("echoes", "readouts")
 
 
@@ -43,21 +44,24 @@ class Tasks:
         self.current: Task | None = None
         self._loop, self._record, self._python, self._on_outcome = loop, record, python, on_outcome
         self._worker: ChildProcess | None = None
+        self._ended: list[ChildProcess] = []
         self._busy = False
         self._preview_due_s = 0.0
 
-    def why_not(self) -> str:
+    def prepare(self) -> None:
+        """Raise if no task can begin. Started now, the worker has its libraries loaded when the data are in."""
         if self._record is None:
-            return "This needs a record, from which the worker reads its data."
-        return f"Finish or cancel the {self.current.kind} task first." if self.current else ""
-
-    def begin(self, task: Task) -> None:
-        if self._worker is None:  # Started now, it has its libraries loaded by the time that the data are in.
+            raise InputError("This needs a record, from which the worker reads its data.")
+        if self.current:
+            raise InputError(f"Finish or cancel the {self.current.kind} task first.")
+        if self._worker is None:
             n_threads = max((os.cpu_count() or 2) - 1, 1)
             module = "BiometricNavLib.engine.worker"
             self._worker = ChildProcess(
                 "worker", module, {}, self._on_message, python=self._python, n_threads=n_threads, loop=self._loop
             )
+
+    def begin(self, task: Task) -> None:
         self.current, self._preview_due_s = task, task.start_s + _PREVIEW_INTERVAL_S
 
     def finish(self) -> None:
@@ -67,23 +71,32 @@ class Tasks:
 
     def cancel(self, cause: str = "Cancelled.") -> None:
         if self._busy:
-            self.close()
+            self._end_worker()
         self._conclude({"error": cause, "error_class": "TrainingError"})
 
     def close(self) -> None:
+        self._end_worker()
+        for worker in self._ended:
+            worker.close()
+
+    def _end_worker(self) -> None:
+        """Without waiting, since a large process takes a while to go."""
         if self._worker:
-            self._worker.close(grace_s=0)
+            self._worker.kill()
+            self._ended.append(self._worker)
         self._worker, self._busy = None, False
 
     def tick(self, now_s: float) -> None:
+        if self._ended and not self._ended[0].running:
+            self._ended.pop(0).close()
+        try:
+            if self._worker:
+                self._worker.check()
+        except DeviceError as error:
+            self._end_worker()
+            self.cancel(str(error))
         task, record = self.current, self._record
         if task is None or record is None or self._worker is None:
-            return
-        try:
-            self._worker.check()
-        except DeviceError as error:
-            self.close()
-            self.cancel(str(error))
             return
         if task.first_ids is None and now_s >= min(task.start_s, task.end_s):
             task.first_ids = {stream: last_id + 1 for stream, last_id in record.last_ids.items()}
@@ -99,7 +112,7 @@ class Tasks:
             if all(record.status.committed_id[name] >= last_id for name, last_id in task.last_ids.items()):
                 task.submitted = True
                 self._submit(task.kind, task, task.last_ids)
-            elif record.alarm:
+            elif record.alarm and now_s > task.end_s + _STORED_WITHIN_S:
                 self.cancel(f"The data did not reach the record. {record.alarm}")
         elif task.on_preview and task.first_ids and now_s >= self._preview_due_s:
             self._preview_due_s = math.inf

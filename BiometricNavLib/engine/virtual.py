@@ -16,7 +16,8 @@ def suite_profile(suite: SuiteProcess, **changes: Any) -> Profile:
     }
     table["digitizer"]["address"]["port"] = suite.echo_port
     table["scanner"] |= {"follows": settings.follows}
-    table["scanner"]["address"]["port"] = suite.scanner_port
+    role = "server" if settings.scanner_is_client else "client"
+    table["scanner"]["address"] |= {"role": role, "port": suite.scanner_port}
     return Profile.from_dict(
         table | {key: table[key] | value if isinstance(value, dict) else value for key, value in changes.items()}
     )
@@ -29,6 +30,7 @@ def loopback_profile(echoes: tuple[str, int], scanner: tuple[str, int] | None, n
         "version": 1,
         "name": "Loopback",
         "trust_stamps": False,
+        "stale_after_s": 1.0,  # Such peers send in bursts, and nothing is gated.
         "digitizer": {"kind": "openigtlink", "address": echo_address},
     }
     if scanner:

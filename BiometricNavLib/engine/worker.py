@@ -23,6 +23,9 @@ def _serve(_: dict[str, Any]) -> None:
         if time.perf_counter() - reported_s > _PROGRESS_INTERVAL_S:
             reported_s = time.perf_counter()
             parent.endpoint.send(json_line(stage=stage, fraction=fraction))
+            loop.poll(0)
+            if parent.gone:  # Killing a launcher, such as PythonSlicer, leaves this process alive.
+                sys.exit()
 
     with Loop() as loop:
         parent = Parent(loop, {}, lambda request, _: JOBS[request.pop("job")](progress=progress, **request))
@@ -34,5 +37,5 @@ if __name__ == "__main__":
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetPriorityClass(ctypes.c_void_p(-1), _BELOW_NORMAL_PRIORITY_CLASS)  # -1: this process
     else:
-        os.nice(19)
+        os.nice(10)
     child_main(_serve)

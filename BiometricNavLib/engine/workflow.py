@@ -14,6 +14,7 @@ from BiometricNavLib.devices.base import Digitizer
 from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import NavigatorSetup
+from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.engine.tasks import MAX_SECONDS, Task, Tasks
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
@@ -23,6 +24,7 @@ from BiometricNavLib.tracking.settings import TrainingSettings
 
 _OBEYED_S = {"excitation": 0.3, "image": 2.0, "record": 0.3}
 """By then a scanner has taken up a new sequence and plane."""
+_UPSET_VERIFICATION = ("set_correction", "set_prediction", "set_sequence", "set_trigger", "stop_tracking")
 
 
 class Workflow:
@@ -31,7 +33,8 @@ class Workflow:
         self.coverage: dict[str, np.ndarray] | None = None
         self._live, self._controls, self._digitizer = live, controls, digitizer
         self._preview: NavigatorSetup | None = None
-        self._was_tracking = False
+        self._was_tracking = self._same_reference = False
+        self._suspended: Prediction | None = None
 
     @property
     def navigator(self) -> NavigatorSetup | None:
@@ -64,16 +67,17 @@ class Workflow:
         NavigatorSetup.of(live.table)
         if live.steerable and live.why_not_steering():
             raise InputError(live.why_not_steering())
-        self._check(seconds)
-        self._controls.set_sequence("navigator")
-        self._controls.set_prediction(None)
-        self._controls.set_correction(True)
+        seconds = self._prepare(seconds)
+        self._suspended, live.steering.prediction = live.steering.prediction, None
+        live.latch("verification began")
+        live.correcting = True  # Saved only once it has passed.
         self._controls.start_tracking()
+        live.run_sequence("navigator")
         self._begin("verify", seconds, {"method": method}, live.table_id)
 
     def test_wiring(self, seconds: float = 3.0) -> None:
         """Run the navigator, and count triggers against readouts."""
-        self._check(seconds)
+        seconds = self._prepare(seconds)
         self._controls.set_trigger("scanner")
         self._controls.set_sequence("navigator")
         self._begin("wiring", seconds, {}, None)
@@ -85,24 +89,28 @@ class Workflow:
     def cancel(self) -> None:
         self.tasks.cancel()
 
-    def _check(self, seconds: float) -> None:
-        if positive_number("seconds", seconds) > MAX_SECONDS:
+    def _prepare(self, seconds: float) -> float:
+        """Do all that can fail before a task changes anything."""
+        if (seconds := positive_number("seconds", seconds)) > MAX_SECONDS:
             raise InputError(f"A task gathers data for at most {MAX_SECONDS:g} s.")
-        if why_not := self.tasks.why_not():
-            raise InputError(why_not)
+        self._live.connected_scanner()
+        self.tasks.prepare()
+        return seconds
 
     def _begin_training(self, kind: str, seconds: float, settings: dict[str, Any], *, keep: bool) -> None:
         live = self._live
-        self._check(seconds)
         if self._digitizer.acquisition is None:
             raise InputError("Training needs the sample rate: set digitizer.sample_rate_hz in the profile.")
         if (scanner := live.profile.scanner) and scanner.directions and len(scanner.directions) > 1:
             raise InputError("A navigator gives one component, but the profile has several scanner.directions.")
-        self._preview = NavigatorSetup.of(live.table) if keep and live.table else None
-        self._controls.set_sequence("navigator")
-        self._was_tracking, self.coverage = live.is_tracking, None
+        kept = NavigatorSetup.of(live.table) if keep and live.table else None
+        if kept and np.isnan(kept.plane_to_ras).any() and live.steerable and live.prescribed is not None:
+            raise InputError("The table's navigator lay in an unknown plane. Train again, with a new reference.")
+        seconds = self._prepare(seconds)
+        self._preview, self._was_tracking, self._same_reference, self.coverage = kept, live.is_tracking, keep, None
         live.enter("training")
-        live.apply_plane(new_navigator=not keep)
+        live.new_navigator = not keep
+        live.run_sequence("navigator")
         self._begin(kind, seconds, settings, live.table_id if keep else None).on_preview = self._on_preview
 
     def _begin(self, kind: str, seconds: float, settings: dict[str, Any], table_id: int | None) -> Task:
@@ -117,7 +125,7 @@ class Workflow:
             "horizon_s": scanner.horizon_s,
             "simulated": live.simulated,
             "following": live.following,
-            "plane": live.steering.plane_to_organ,
+            "plane": live.steering.plane_to_organ if live.steerable else None,
         }
         start_s = time.perf_counter() + _OBEYED_S[scanner.follows]
         task = Task(kind, setup, table_id, start_s, start_s + seconds)
@@ -128,22 +136,38 @@ class Workflow:
         self._preview, self.coverage = NavigatorSetup.from_arrays(result["navigator"]), result["coverage"]
 
     def _install(self, table: bytes, summary: list[str]) -> dict[str, Any]:
-        self._controls.load_table(table)
+        self._controls.load_table(table, self._same_reference)
         return {"table_id": self._live.table_id, "summary": summary}
 
     def _conclude(self, task: Task, outcome: dict[str, Any]) -> None:
         live, controls, result = self._live, self._controls, outcome.get("result", {})
         if live.state == "training":
-            self.coverage = None
+            self.coverage, live.new_navigator = None, False
             live.enter("idle")
             if "table" in result:
                 outcome = attempt(lambda: self._install(**result))
             if "error" not in outcome or self._was_tracking:
                 controls.start_tracking()
             live.apply_plane()
-        elif task.kind == "verify" and result:
-            controls.set_prediction(result.pop("prediction", None))
-            if not result["passed"]:
-                controls.set_correction(False)
-            live.journal.set_alarm("verification", "" if result["passed"] else result["summary"][0])
+        elif task.kind == "verify":
+            self._conclude_verification(result)
         live.journal.note("task", task=task.kind, **outcome)
+
+    def _conclude_verification(self, result: dict[str, Any]) -> None:
+        """One that did not finish leaves the filter, and an earlier failure, as they were."""
+        live = self._live
+        if result:
+            failure = "" if result["passed"] else result["summary"][0]
+            self._controls.set_prediction(result.pop("prediction", None))
+            self._controls.set_correction(live.correcting and not failure)
+            live.journal.keep("settings", "verification", {"failure": failure})
+            live.journal.set_alarm("verification", failure)
+        else:
+            live.steering.prediction = self._suspended
+            self._controls.set_correction(live.correcting and "verification" not in live.journal.alarms)
+
+
+def upsets(command: str, task: Task) -> bool:
+    """Whether the task's result would no longer describe what it set out to measure."""
+    collecting = task.last_ids is None
+    return task.kind == "verify" and (command == "load_table" or (collecting and command in _UPSET_VERIFICATION))

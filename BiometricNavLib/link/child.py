@@ -51,6 +51,8 @@ class ChildProcess:
     ) -> None:
         self.greeting: dict[str, Any] | None = None
         """What the child said when it was ready."""
+        self.failure = ""
+        """After `close`: why the child did not end well, if it did not."""
         self.token = secrets.token_hex()
         self._name, self._on_event = name, on_event
         self._numbers = itertools.count()
@@ -91,14 +93,21 @@ class ChildProcess:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
     def check(self) -> None:
         """Raise DeviceError, with the cause, if the child has ended."""
         if self._closed:
             raise DeviceError(f"The {self._name} is closed.")
-        if (code := self._child.poll()) is not None:
-            self._stderr.seek(0)
-            last_words = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise DeviceError(f"The {self._name} has ended (exit code {code}). {last_words}".strip())
+        if not self.running:
+            raise DeviceError(self._ending())
+
+    def _ending(self) -> str:
+        self._stderr.seek(0)
+        last_words = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"The {self._name} has ended (exit code {self._child.returncode}). {last_words}".strip()
 
     def poll(self, timeout_s: float = 0) -> None:
         """Take all that the child has said, waiting up to `timeout_s` for the first of it."""
@@ -133,16 +142,24 @@ class ChildProcess:
         self.wait(lambda: number in self._replies, timeout_s)
         return unwrap(self._replies.pop(number))
 
+    def kill(self) -> None:
+        """End the child without waiting. Nothing more is heard from it; `close` it once it has stopped `running`."""
+        self._control.close()
+        self._child.kill()
+
     def close(self, grace_s: float = 2.0) -> None:
         """Let the child finish for `grace_s`, then end it."""
         if self._closed:
             return
         self._closed = True
-        self._resources.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._child.wait(grace_s if self.greeting is not None else 0)
-        self._child.kill()
-        self._child.wait()
+        with self._resources:
+            self._control.close()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    self._child.wait(grace_s)
+            finally:
+                self._child.kill()
+                self.failure = self._ending() if self._child.wait() else ""
 
     def _on_message(self, _: Connection, message: dict[str, Any], __: float) -> None:
         self._n_heard += 1

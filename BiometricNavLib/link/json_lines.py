@@ -49,6 +49,6 @@ class JsonLines:
             for line in lines:
                 try:
                     message = dict(json.loads(line, object_hook=_unpack))
-                except (ValueError, TypeError, LookupError, RecursionError) as error:
+                except (ValueError, TypeError, LookupError, RecursionError, SyntaxError, OverflowError) as error:
                     raise LinkError("A control message is not a JSON object.") from error
                 yield message

@@ -13,8 +13,6 @@ from BiometricNavLib.link.endpoints import LOOPBACK, Client, Handlers
 from BiometricNavLib.link.json_lines import MAX_LINE_BYTES, JsonLines, json_line
 from BiometricNavLib.link.loop import Loop
 
-_TIMEOUT_S = 5.0
-
 
 def attempt(work: Callable[[], Any]) -> dict[str, Any]:
     """The result of `work`, or its error, in a form that can be sent."""
@@ -32,22 +30,26 @@ class Parent:
     """Greets the parent, and gives each request and its arrival time to `answer`."""
 
     def __init__(self, loop: Loop, greeting: dict[str, Any], answer: Callable[[dict[str, Any], float], Any]) -> None:
-        self.gone = False
         port, token = os.environ[CONTROL_VARIABLE].split()
 
         def on_request(connection: Connection, request: dict[str, Any], arrival_time_s: float) -> None:
+            # Once the read is over, so that a long answer can poll to see whether the parent is still there.
+            loop.call_later(0, lambda: reply(connection, request, arrival_time_s))
+
+        def reply(connection: Connection, request: dict[str, Any], arrival_time_s: float) -> None:
             number = request.pop("number", None)
             outcome = attempt(lambda: answer(request, arrival_time_s))
             connection.send(json_line(**outcome) if number is None else json_line(number=number, **outcome))
 
-        def check(*_: object) -> None:
-            self.gone = self.gone or not self.endpoint.connections
-
         handlers = Handlers(
-            JsonLines, on_request, lambda peer: peer.send(json_line(token=token) + json_line(**greeting)), check
+            JsonLines, on_request, lambda peer: peer.send(json_line(token=token) + json_line(**greeting))
         )
         self.endpoint = Client(loop, handlers, LOOPBACK, int(port), limits=SendLimits(MAX_LINE_BYTES))
-        loop.call_later(_TIMEOUT_S, check)
+
+    @property
+    def gone(self) -> bool:
+        """The parent listened before it started this process, so the first failure is final."""
+        return bool(self.endpoint.last_error)
 
 
 def child_main(run: Callable[[dict[str, Any]], None]) -> None:

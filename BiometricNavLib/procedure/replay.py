@@ -1,8 +1,10 @@
 """Tracks a record's echoes again."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from BiometricNavLib.errors import RecordError
 from BiometricNavLib.procedure.record import Record
@@ -37,12 +39,13 @@ def replay(record: Record, progress: Progress = no_progress) -> Iterator[tuple[P
 def compare_with_live(record: Record, progress: Progress = no_progress) -> tuple[int, int, float]:
     """The number of positions, how many differ in any bit, and the largest difference in mm (infinite for validity)."""
     n_tracked, n_different, largest_mm = 0, 0, 0.0
-    for live, estimate in replay(record, progress):
-        n_tracked += 1
-        if not np.array_equal(live.position_mm, estimate.position_mm, equal_nan=True):
-            n_different += 1
-            difference_mm = np.nan_to_num(
-                np.abs(live.position_mm - estimate.position_mm).max(), nan=np.inf, posinf=np.inf
-            )
-            largest_mm = max(largest_mm, float(difference_mm))
+    with threadpool_limits(1):  # As in the engine; more threads would sum in another order.
+        for live, estimate in replay(record, progress):
+            n_tracked += 1
+            # An echo that was recognised but came late kept its axial shift, and was given no position.
+            withheld = estimate.valid and not live.valid and math.isfinite(live.axial_shift_mm)
+            if not withheld and not np.array_equal(live.position_mm, estimate.position_mm, equal_nan=True):
+                n_different += 1
+                difference_mm = float(np.abs(live.position_mm - estimate.position_mm).max())
+                largest_mm = math.inf if math.isnan(difference_mm) else max(largest_mm, difference_mm)
     return n_tracked, n_different, largest_mm

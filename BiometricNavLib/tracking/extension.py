@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from BiometricNavLib.arrays import Shots
 from BiometricNavLib.errors import InputError, TrainingError
@@ -22,7 +23,7 @@ from BiometricNavLib.tracking.training_set import TrainingSet
 
 _N_COMPARED = 2000
 _MOST_LAG_SHOTS = 30
-_KNOWN = 0.35  # widths from the path, within which an echo shows nothing new
+_KNOWN = 0.35  # widths from an entry, within which a recognised echo shows nothing new
 
 
 def extend(
@@ -45,9 +46,10 @@ def extend(
     scan = Scan(Warps(model.front))
     data = TrainingSet.read(shots, given_mm, scan, model.falloff, progress)
     seen = Track.of(list(map(Locator(model).from_line, data.lines)))
-    new = ~(seen.valid & (seen.off_path_mm < _KNOWN * model.stencils.width_mm))
     added, owners = average_into_entries(data.lines, data.positions_mm, model.falloff, scan, None, progress)
-    wanted = np.bincount(owners[owners >= 0], new[owners >= 0], len(added.counts)) > added.counts / 2
+    unknown = np.bincount(owners[owners >= 0], ~seen.valid[owners >= 0], len(added.counts)) > added.counts / 2
+    nearest_mm = KDTree(model.positions_mm).query(added.positions_mm)[0]
+    wanted = unknown | (nearest_mm > _KNOWN * model.stencils.width_mm)
     if not wanted.any():
         return table
     entries = model.entries + added[np.flatnonzero(wanted)]
@@ -72,6 +74,10 @@ def _in_step(table: MappingTable, shots: Shots, given_mm: np.ndarray, width_mm: 
     both = tracked.valid & np.isfinite(given_mm[rows, 0])
     if both.mean() < 0.1 or both.sum() < 8:
         raise TrainingError("The table recognises too few of these echoes to join them on: train again instead.")
+    # New entries beside the old ones would make a shifted organ look as if it were on its path.
+    aside_mm = np.hypot(np.median(tracked.off_path_mm[both]), np.median(tracked.axial_shift_mm[both]))
+    if aside_mm > width_mm / 2:
+        raise TrainingError(f"The tissue lies {aside_mm:.1f} mm off the trained path: train again instead.")
 
     def differences_mm(lag: int) -> np.ndarray:
         return given_mm.take(rows[both] + lag, axis=0, mode="clip") - tracked.position_mm[both]
