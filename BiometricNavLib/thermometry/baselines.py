@@ -22,6 +22,8 @@ class Reference:
     """Its noise variance over that of one frame."""
     time_s: float | None = None
     """When it was acquired, on average; needed to carry heat over to new baselines."""
+    reason: str = ""
+    """Why it cannot serve, which makes the frame invalid; empty if it can."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +108,13 @@ class PositionBins:
     def __len__(self) -> int:
         return len(self._bins)
 
-    def add(self, samples: np.ndarray, position_mm: np.ndarray, direction: float | None, align: bool = False) -> None:
+    def check(self, position_mm: np.ndarray) -> None:
         if not np.isfinite(position_mm).all():
             raise InputError("A baseline's position must be finite; leave out baselines that were not tracked.")
         self._check_components(position_mm)
+
+    def add(self, samples: np.ndarray, position_mm: np.ndarray, direction: float | None, align: bool = False) -> None:
+        self.check(position_mm)
         sense = _sense(direction)
         key = (sense, *np.round(position_mm / BIN_MM).astype(int).tolist())
         if known := self._bins.get(key):
@@ -143,6 +148,9 @@ class PositionBins:
                 order = np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")
                 return [(bins[index], float(weights[index])) for index in order if weights[index]]
         return []
+
+    def nearest(self, position_mm: np.ndarray) -> Bin:
+        return min(self._bins.values(), key=lambda one: float(np.sum((one.position_mm - position_mm) ** 2)))
 
     def _check_components(self, position_mm: np.ndarray) -> None:
         if self._bins and (known := len(next(iter(self._bins.values())).position_mm)) != len(position_mm):

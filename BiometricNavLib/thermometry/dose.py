@@ -10,14 +10,14 @@ _LN2 = float(np.log(2))
 
 def dose_cem43(start_c: np.ndarray, end_c: np.ndarray, duration_s: np.ndarray | float) -> np.ndarray:
     """The integral of R^(43 - T) in minutes while T moves linearly; R is 0.5 from 43 C up and 0.25 below."""
-    low = np.minimum(np.minimum(start_c, end_c), _HOTTEST_C) - 43
+    low = np.clip(np.minimum(start_c, end_c), 0, _HOTTEST_C) - 43
     high = np.minimum(np.maximum(start_c, end_c), _HOTTEST_C) - 43
     # A span of a millikelvin at least lets one formula serve steady temperatures too.
     high = np.maximum(high, low + 1e-3)
-    cool_low, warm_low = np.minimum(low, 0), np.maximum(low, 0)
-    cool = np.exp(2 * _LN2 * cool_low) * np.expm1(2 * _LN2 * (np.minimum(high, 0) - cool_low)) / 2
-    warm = np.exp(_LN2 * warm_low) * np.expm1(_LN2 * (np.maximum(high, 0) - warm_low))
-    return (cool + warm) / (high - low) * (duration_s / (60 * _LN2))
+    cool_high, warm_high = np.minimum(high, 0), np.maximum(high, 0)
+    cool = np.exp(2 * _LN2 * cool_high) * np.expm1(2 * _LN2 * (np.minimum(low, 0) - cool_high)) / 2
+    warm = np.exp(_LN2 * warm_high) * np.expm1(_LN2 * (np.maximum(low, 0) - warm_high))
+    return (cool + warm) / (low - high) * (duration_s / (60 * _LN2))
 
 
 class DoseMeter:

@@ -5,10 +5,16 @@ import numpy as np
 from BiometricNavLib.thermometry.heat_state import Box
 from BiometricNavLib.thermometry.phase import polynomial_basis, wrapped
 
+_FLOOR_QUANTILE = 0.1
+_CURVED_MM = 50.0
+"""Across a smaller image, curvature is far likelier to be heat than drift."""
+
 
 class Drift:
-    def __init__(self, shape: tuple[int, ...], order: int | None) -> None:
+    def __init__(self, shape: tuple[int, ...], spacing_mm: np.ndarray, order: int | None) -> None:
         self._order = -1 if order is None else order
+        if min(spacing_mm * shape) < _CURVED_MM:
+            self._order = min(self._order, 1)
         self._basis = polynomial_basis(shape, self._order).astype(np.float32)
         self._flat = self._basis.reshape(len(self._basis), shape[0] * shape[1])
         self.phase_rad = np.zeros(shape, np.float32)
@@ -38,6 +44,20 @@ class Drift:
 
     def fit(self, values: np.ndarray) -> np.ndarray:
         return np.tensordot(np.tensordot(self._terms, self._weight * values, 2), self._terms, 1)
+
+    def level(self, change_c: np.ndarray) -> np.ndarray:
+        """The floor that a map's heat stands on, by quantile regression: drift that was mistaken for heat."""
+        measured = self._weight[::2, ::2] > 0
+        if self._order < 0 or not measured.any():
+            return np.zeros_like(change_c)
+        basis, values = self._basis[:, ::2, ::2][:, measured].astype(float), change_c[::2, ::2][measured]
+        sign = 1 if values.max() > -values.min() else -1
+        misfit = values - np.quantile(values, 0.5 - sign * (0.5 - _FLOOR_QUANTILE))
+        for _ in range(6):
+            weighted = basis * (np.abs((sign * misfit < 0) - _FLOOR_QUANTILE) / (np.abs(misfit) + 0.01))
+            terms = np.linalg.lstsq(weighted @ basis.T, weighted @ values, rcond=1e-6)[0]
+            misfit = values - terms @ basis
+        return np.tensordot(terms.astype(np.float32), self._basis, 1)
 
     def overlap(self, weighted_modes: np.ndarray, box: Box) -> np.ndarray:
         """(modes, terms): how much of each weighted mode, given within the box, could pass for drift."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 HEATING, NO_HEATING, INVALID = "heating", "no heating found", "invalid"
-COLD_FOCUS, HEATING_AWAY = "cold focus", "heating away from the focus"
+COLD_FOCUS, HEATING_AWAY, FOCUS_UNMEASURED = "cold focus", "heating away from the focus", "focus unmeasured"
 
 
 @dataclass(frozen=True)
 class Alarm:
     kind: str
-    """COLD_FOCUS or HEATING_AWAY."""
+    """COLD_FOCUS, HEATING_AWAY or FOCUS_UNMEASURED."""
     message: str
     time_s: float
     pixel: tuple[int, ...]

@@ -1,26 +1,42 @@
 """The default method: a Kalman filter on heat diffusion that gains freedom wherever the data demand it."""
 
+from collections import deque
+from statistics import median_low
+
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, ndimage, special
 
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.heat_state import HeatState
 from BiometricNavLib.thermometry.phase import PhaseMap
 from BiometricNavLib.thermometry.settings import ThermometrySettings
-from BiometricNavLib.thermometry.spots import Spot, SpotFinder, gaussian_rows
+from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred
 
-_THRESHOLD = 5.6
-"""Standard deviations at which a spot is believed anywhere in a slice: noise passes it about once in 1,000 frames."""
-_EXPECTED_THRESHOLD = 4.0
-"""The same, in the few pixels at the focus or already warm."""
+_THRESHOLD = 5.8
+"""Standard deviations at which a spot is believed anywhere in a slice."""
+_FOCUS_THRESHOLD = 4.5
+_WARM_THRESHOLD = 4.1
+_WARM_C = 1.0
 _SPOTS_PER_FRAME = 4
 _MEMORY = 0.75
 _SWITCH_LOG_ODDS = -3.0
 _SHIFT_LOG_ODDS = -4.0
 _SOURCE_WANDER = 0.01
-_MISFIT_ENERGY = 4.0
-_UNSEEN_SHARE = 0.1
+_MISFIT_ENERGY = 7.0
+_LAG_ENERGY = 2.0
+_LAG_DOUBT = 1.2
+_LAG_SOURCE = 0.3
+_LAG_WIDTHS = (1.0, 0.5)
+_LAG_WINDOW = 3.5
+_MAX_NOISE_GAIN = 3.0
+_WIDESPREAD = 0.5
+_SPOILT_C = 2.0
+_SPOILT_SHARE = 0.2
+_UNSEEN_SHARE = 0.05
+_UNFOUND_SHARE = 0.7
+_SHAPE_ERROR = 0.003
 _FRAMES_AVERAGED = 3.0
+_IMPULSE = np.pad([[1.0]], 5)
 
 
 class HeatFilter:
@@ -34,15 +50,16 @@ class HeatFilter:
     def __init__(self, shape: tuple[int, ...], settings: ThermometrySettings, focus: tuple[float, ...] | None) -> None:
         self.state = HeatState(shape, settings.spacing_mm)
         self._rad_per_c = settings.rad_per_c
-        self._drift = Drift(shape, settings.drift_order)
+        self._drift = Drift(shape, settings.spacing_mm, settings.drift_order)
         self._finder = SpotFinder(shape)
-        self._window = [rows / rows.sum(axis=1, keepdims=True) for rows in (gaussian_rows(n, 1.2) for n in shape)]
+        self._lag_variance = np.zeros(shape, np.float32)
         self._recent_c = np.zeros(shape, np.float32)
+        self._noise_gains = deque([1.0], maxlen=5)
         self._time_s: float | None = None
-        self._at_focus = np.zeros(shape, bool)
+        self._threshold = np.full(shape, _THRESHOLD, np.float32)
         if focus is not None:
             rows, columns = np.indices(shape)
-            self._at_focus = np.hypot(rows - focus[0], columns - focus[1]) <= 2.5
+            self._threshold[np.hypot(rows - focus[0], columns - focus[1]) <= 2.5] = _FOCUS_THRESHOLD
 
     def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
         """The heat that remains at a time, and its variance, with the power off and the baselines new."""
@@ -51,26 +68,60 @@ class HeatFilter:
         self._drift.phase_rad[:] = self._recent_c[:] = 0
         return self.state.fields[0].copy(), self.state.variance_c2()
 
-    def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
-        """The temperature change and its variance, (rows, columns) each."""
-        state = self.state
+    def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """The temperature change and its variance, (rows, columns) each; None for a frame spoilt by an artifact."""
+        state, drift = self.state, self._drift
         elapsed_s = self._advance(time_s, interval_s)
-        innovation_c = self._drift.unwrap(phase.phase_rad - self._rad_per_c * state.fields[0], phase.weight)
-        innovation_c /= self._rad_per_c
-        measured_c = state.fields[0] + innovation_c
-        self._weigh(phase.weight * self._rad_per_c**2)
-        innovation_c -= self._drift.fit(innovation_c)
-        self._innovation_c = innovation_c
+        gain = min(max(phase.patch_gain, median_low(self._noise_gains)), _MAX_NOISE_GAIN)
+        gain = gain if gain > 1.1 else 1.0
+        self._weigh(phase.weight * (self._rad_per_c / gain) ** 2)
+        drift_before_rad = drift.phase_rad.copy()
+        unwrapped_c = drift.unwrap(phase.phase_rad - self._rad_per_c * state.fields[0], phase.weight) / self._rad_per_c
+        self._innovation_c = unwrapped_c - drift.fit(unwrapped_c)
+        if self._spoilt():
+            drift.phase_rad = drift_before_rad
+            return None
+
+        measured_c, horizon_s = state.fields[0] + unwrapped_c, max(3 * interval_s, 3.0)
+        recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - _MEMORY) / (1 + _MEMORY)) ** 0.5
+        residual_c = self._assimilate(elapsed_s, recent_sd, horizon_s)
+        drift.phase_rad += self._rad_per_c * (measured_c - state.fields[0] - residual_c)
+        trust = self._take_misfit(residual_c)
+        residual_c = residual_c * (1 - trust)
+        self._noise_gains.append(gain * self._finder.noise_gain(residual_c))
+        self._recent_c = self._with_recent(residual_c)
+        self._lag_variance *= _MEMORY
+        for width in _LAG_WIDTHS if state.heated else ():
+            self._catch_up(width, recent_sd, elapsed_s)
+        if state.boxed[0].size > _WIDESPREAD * residual_c.size:
+            state.include((0, 0), max(residual_c.shape))
+            level_c = drift.level(state.fields[0])
+            state.fields[0] -= level_c
+            drift.phase_rad += self._rad_per_c * level_c
+
+        change_c = state.fields[0].copy()
+        # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
+        variance = (1 + phase.fixed_share * (_FRAMES_AVERAGED - 1)) * state.variance_c2() + self._lag_variance
+        unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
+        variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6) + (_SHAPE_ERROR * change_c) ** 2
+        if state.heated:
+            state.fit_box(horizon_s)
+        return change_c, variance
+
+    def _spoilt(self) -> bool:
+        """Whether much of the slice has jumped up and much of it down at once, which heating cannot do."""
+        total = blurred(self._weight, 1.0) + 1e-9
+        jump_c = (blurred(self._weight * self._innovation_c, 1.0) / total)[self._weight > 0]
+        limit_c = np.maximum(_SPOILT_C, total[self._weight > 0] ** -0.5)
+        return bool(min(np.mean(jump_c > limit_c), np.mean(jump_c < -limit_c)) > _SPOILT_SHARE)
+
+    def _assimilate(self, elapsed_s: float, recent_sd: float, horizon_s: float) -> np.ndarray:
+        """The Kalman update, with as many new spots as stand out. Returns the residual."""
+        state = self.state
         if state.heated:
             self._allow_for_events(elapsed_s)
         amounts, root, residual_c = self._solve()
-        if (gain := self._finder.noise_gain(residual_c)) > 1.15:
-            self._weigh(self._weight / min(gain, 3.0) ** 2)
-            amounts, root, residual_c = self._solve()
-
-        expected = self._at_focus | (np.abs(state.fields[0]) > 1)
-        threshold = np.where(expected, np.float32(_EXPECTED_THRESHOLD), np.float32(_THRESHOLD))
-        recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - _MEMORY) / (1 + _MEMORY)) ** 0.5
+        threshold = np.where(np.abs(state.fields[0]) > _WARM_C, _WARM_THRESHOLD, self._threshold)
         for _ in range(_SPOTS_PER_FRAME):
             sudden = self._finder.strongest(residual_c, threshold)
             slow = self._finder.strongest(self._with_recent(residual_c), threshold * recent_sd)
@@ -79,25 +130,13 @@ class HeatFilter:
             is_sudden = sudden.excess >= slow.excess
             self._admit(sudden if is_sudden else slow, elapsed_s, is_sudden)
             amounts, root, residual_c = self._solve()
-        horizon_s = max(3 * interval_s, 3.0)
         if state.heated:
             state.correct(amounts, root, horizon_s)
-        self._drift.phase_rad += self._rad_per_c * (measured_c - state.fields[0] - residual_c)
-
-        pixel_variance = 1 / np.maximum(self._weight, np.float32(1e-6))
-        trust = self._take_misfit(residual_c)
-        self._recent_c = self._with_recent(residual_c * (1 - trust))
-        # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
-        repeated = 1 + phase.fixed_share * (_FRAMES_AVERAGED - 1)
-        variance = repeated * state.variance_c2() + (trust + _UNSEEN_SHARE**2) * pixel_variance
-        change_c = state.fields[0].copy()
-        if state.heated:
-            state.fit_box(horizon_s)
-        return change_c, variance
+        return residual_c
 
     def _advance(self, time_s: float, interval_s: float) -> float:
         elapsed_s = interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6)
-        self._time_s = time_s
+        self._time_s = time_s if self._time_s is None else max(time_s, self._time_s)
         self.state.advance(elapsed_s, int(np.clip(round(elapsed_s / interval_s), 1, 16)))
         return elapsed_s
 
@@ -105,9 +144,6 @@ class HeatFilter:
         self._weight = weight
         self._drift.weigh(weight)
         self._finder.weigh(weight)
-
-    def _smoothed(self, values: np.ndarray) -> np.ndarray:
-        return self._window[0] @ values @ self._window[1].T
 
     def _with_recent(self, residual_c: np.ndarray) -> np.ndarray:
         return _MEMORY * self._recent_c + (1 - _MEMORY) * residual_c * (self._weight > 0)
@@ -170,14 +206,33 @@ class HeatFilter:
         self.state.add_modes(np.concatenate([np.stack([shapes, shapes / rise_s], 1), np.stack([alone, 0 * alone], 1)]))
         self._recent_c[self.state.box] *= shapes[0] < 0.05 * abs(spot.height_c)
 
+    def _catch_up(self, width: float, recent_sd: float, elapsed_s: float) -> None:
+        """Where warm tissue keeps departing from the model, as beside a vessel, follow it and admit the doubt."""
+        box, (change_c, source) = self.state.box, self.state.boxed
+        weight = self._weight[box]
+        total = blurred(weight, width) + 1e-9
+        lag_c = blurred(weight * self._recent_c[box], width) / total
+        noise_variance = recent_sd**2 * np.sum(blurred(_IMPULSE, width) ** 2) / total
+        energy = np.maximum(blurred(lag_c**2 / noise_variance, _LAG_WINDOW * width), 1)
+        warm = (blurred(np.abs(change_c), 1.0) > _WARM_C / 2) & (weight > 0)
+        lag_c *= warm * np.maximum(1 - _LAG_ENERGY / energy, 0)
+        change_c += lag_c
+        source += _LAG_SOURCE * lag_c / elapsed_s
+        self._recent_c[box] -= lag_c
+        self._lag_variance[box] += warm * np.maximum(energy - _LAG_DOUBT, 0) * noise_variance
+
     def _take_misfit(self, residual_c: np.ndarray) -> np.ndarray:
         """Where the residual is far above the noise, believe the measurement; return how far, from 0 to 1."""
-        energy = self._smoothed(self._weight * residual_c**2)
+        energy = blurred(self._weight * residual_c**2, 1.2)
         misfit = (energy > _MISFIT_ENERGY) & (self._weight > 0)
         trust = misfit * (1 - 1 / np.maximum(energy, 1))
         if misfit.any():
             rows, columns = np.nonzero(misfit)
             self.state.include((rows.min(), columns.min()), 2)
             self.state.include((rows.max(), columns.max()), 2)
-            self.state.fields[0] += trust * residual_c
+            change_c = self.state.boxed[0]
+            change_c += (trust * residual_c)[self.state.box]
+            # A pixel with erratic phase must not keep a whole turn that its neighbours lack.
+            turn_c = 2 * np.pi / abs(self._rad_per_c)
+            change_c -= turn_c * np.trunc((change_c - ndimage.median_filter(change_c, 3)) / turn_c * 4 / 3)
         return trust

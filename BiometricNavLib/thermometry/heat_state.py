@@ -8,11 +8,11 @@ from scipy import fft
 Box = tuple[slice, slice]
 
 _RANK = 40
-_PRIOR = np.array([np.log(0.14), 0.005])
-"""The logarithm of diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
-_PRIOR_SD = np.array([0.6, 0.015])
-_WANDER_PER_ROOT_S = np.array([0.005, 0.0006])
-_LIMITS = np.array([[np.log(0.005), -0.01], [np.log(2.0), 0.3]])
+_PRIOR = np.array([0.13, 0.005])
+"""Diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
+_PRIOR_SD = np.array([0.1, 0.015])
+_WANDER_PER_ROOT_S = np.array([0.001, 0.0006])
+_LIMITS = np.array([[0.0, -0.01], [2.0, 0.3]])
 _NEGLIGIBLE_C = 0.04
 _BOX_STEP = 4
 
@@ -20,7 +20,7 @@ _BOX_STEP = 4
 class HeatState:
     """dT/dt = D laplacian(T) - w T + S, where the source S, D and w are estimated along with T.
 
-    The covariance is the sum of the outer products of a few modes, each a joint error of (T, S) and (log D, w). The
+    The covariance is the sum of the outer products of a few modes, each a joint error of (T, S) and (D, w). The
     modes span only the box that holds the heat, so an unheated slice costs nothing.
     """
 
@@ -55,9 +55,9 @@ class HeatState:
         if not self.heated:
             return
         step_s = duration_s / steps
-        diffusivity, loss = float(np.exp(self.tissue[0])), float(self.tissue[1])
+        diffusivity, loss = self.tissue.tolist()
         self.add_modes(np.zeros((2, *self.boxed.shape), np.float32), np.diag(_WANDER_PER_ROOT_S * duration_s**0.5))
-        (down, down_rate), (across, across_rate) = (
+        (down, down_curve), (across, across_curve) = (
             _diffusion(size, spacing, diffusivity * step_s)
             for size, spacing in zip(self.modes.shape[2:], self._spacing_mm, strict=True)
         )
@@ -65,7 +65,7 @@ class HeatState:
         fields = self.boxed
         for _ in range(steps):
             spread = down @ fields[0] @ across
-            sensitivity = np.stack([down_rate @ spread + spread @ across_rate, -step_s * spread])
+            sensitivity = step_s * np.stack([down_curve @ spread + spread @ across_curve, -spread])
             fields[0] = spread + step_s * fields[1]
             by_tissue = np.tensordot(self.tissue_modes.astype(np.float32), sensitivity, 1)
             self.modes[:, 0] = down @ self.modes[:, 0] @ across + step_s * self.modes[:, 1] + by_tissue
@@ -136,8 +136,8 @@ def _cosines(size: int) -> np.ndarray:
 
 
 def _diffusion(size: int, spacing_mm: float, spread_mm2: float) -> tuple[np.ndarray, np.ndarray]:
-    """Along one axis: the matrix that diffuses for D t = `spread_mm2`, and its logarithm."""
+    """Along one axis: the matrix that diffuses for D t = `spread_mm2`, and the second derivative."""
     cosines = _cosines(size)
-    exponents = -spread_mm2 * (np.pi * np.arange(size) / (size * spacing_mm)) ** 2
-    spread, rate = ((cosines.T * gains) @ cosines for gains in (np.exp(exponents), exponents))
-    return spread.astype(np.float32), rate.astype(np.float32)
+    curvatures = -((np.pi * np.arange(size) / (size * spacing_mm)) ** 2)
+    spread, curve = ((cosines.T * gains) @ cosines for gains in (np.exp(spread_mm2 * curvatures), curvatures))
+    return spread.astype(np.float32), curve.astype(np.float32)

@@ -1,5 +1,6 @@
 """A slice's phase against its reference, with the noise of each pixel."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,9 @@ from numpy.polynomial import legendre
 
 MIN_SNR = 3.0
 _MAX_SNR = 2000.0
-MAD_TO_SD = 1.4826
+_NOISE_LAG = 3
+"""Pixels this far apart have independent noise, even after zero filling."""
+_MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,8 @@ class PhaseMap:
     """One over the phase's variance (Schwartz 2012, equation 6.6); zero where unmeasured."""
     fixed_share: float
     """The part of that variance which is the reference's, and so is the same in every frame."""
+    patch_gain: float
+    """How much noisier a patch is than independent pixels would make it, as after zero filling."""
 
 
 def wrapped(phase_rad: np.ndarray) -> np.ndarray:
@@ -27,7 +32,7 @@ def wrapped(phase_rad: np.ndarray) -> np.ndarray:
 def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: float, excluded: np.ndarray) -> PhaseMap:
     """Compare (coils, rows, columns) with its reference, weighting each coil by its signal; with none, take one coil.
 
-    The noise comes from second differences between neighbours, which smooth heating and drift hardly reach.
+    The noise comes from second differences between nearby pixels, which smooth heating and drift hardly reach.
     """
     unit = np.float32(max(np.abs(image).max(), 1e-30))
     image = image / unit
@@ -39,25 +44,39 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
         power = np.minimum(np.abs(product), 2 * np.sum(np.abs(image) ** 2, axis=0))
     phase_rad = np.angle(product)
     bright_power = float(np.sum(power**2) / max(np.sum(power), 1e-30))
-    corners = np.minimum(np.minimum(power[1:, 1:], power[:-1, :-1]), np.minimum(power[1:, :-1], power[:-1, 1:]))
-    bright = corners > 0.1 * bright_power
-    if bright.sum() < 4:
-        return PhaseMap(phase_rad, np.zeros_like(power), 0.0)
-    twist = wrapped(np.diff(np.diff(phase_rad, axis=0), axis=1))
-    inverse = 1 / np.maximum(power, np.float32(1e-12))
-    spread = np.sqrt(inverse[1:, 1:] + inverse[:-1, :-1] + inverse[1:, :-1] + inverse[:-1, 1:])
-    variance = max(robust_sd((twist / spread)[bright]) ** 2, bright_power / _MAX_SNR**2)
+    apart_sd, adjacent_sd = (
+        max(_noise_sd(phase_rad, power, 0.1 * bright_power, lag), bright_power**0.5 / _MAX_SNR, 1e-9)
+        for lag in (_NOISE_LAG, 1)
+    )
+    if math.isinf(apart_sd):
+        return PhaseMap(phase_rad, np.zeros_like(power), 0.0, 1.0)
+    variance, correlation = apart_sd**2, max(1 - adjacent_sd / apart_sd, 0)
     strong = power > MIN_SNR**2 * len(image) ** 0.5 * variance / (1 + noise_share)
     padded = np.pad(strong, 1, mode="edge").view(np.uint8)
     across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     measured = strong & (across[:-2] + across[1:-1] + across[2:] >= 4) & ~excluded
-    return PhaseMap(phase_rad, power * measured / np.float32(variance), noise_share / (1 + noise_share))
+    weight = power * measured / np.float32(variance)
+    return PhaseMap(phase_rad, weight, noise_share / (1 + noise_share), 1 + 2 * correlation)
+
+
+def _noise_sd(phase_rad: np.ndarray, power: np.ndarray, least_power: float, lag: int) -> float:
+    """The phase noise at unit power, from squares of four bright pixels; infinite if there are too few."""
+    bright = np.minimum.reduce(_corners(power, lag)) > least_power
+    if bright.sum() < 16:
+        return math.inf
+    first, right, below, last = _corners(phase_rad, lag)
+    spread = np.sqrt(np.add.reduce(_corners(1 / np.maximum(power, np.float32(1e-12)), lag)))
+    return robust_sd((wrapped(first - right - below + last) / spread)[bright])
+
+
+def _corners(values: np.ndarray, lag: int) -> list[np.ndarray]:
+    return [values[:-lag, :-lag], values[:-lag, lag:], values[lag:, :-lag], values[lag:, lag:]]
 
 
 def robust_sd(values: np.ndarray) -> float:
     """The standard deviation of values centred on zero, from their median size."""
     sizes = np.abs(values).ravel()
-    return MAD_TO_SD * float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
+    return _MAD_TO_SD * float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
 
 
 def polynomial_basis(shape: tuple[int, ...], order: int) -> np.ndarray:

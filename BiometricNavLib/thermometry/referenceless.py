@@ -8,7 +8,7 @@ from BiometricNavLib.thermometry.settings import ThermometrySettings
 
 REGION_MM = 30.0
 ORDER = 5
-RADII_MM = np.geomspace(0.6, 10.0, 40)
+RADII_MM = np.geomspace(0.6, 7.0, 40)
 """The standard deviations that the Gaussian spot may have."""
 _HEATED_RADIUS_MM = 8.0
 _REWEIGHTINGS = 25

@@ -96,8 +96,8 @@ class ThermometrySettings:
         if array.ndim != len(self.axes) + 2:
             names = ", ".join([*self.axes, "rows", "columns"])
             raise InputError(f"An image must be ({names}), not {array.shape}; name slices and coils with `axes`.")
-        if not array.size or not 4 <= min(array.shape[-2:]) <= max(array.shape[-2:]) <= MAX_SIDE:
-            raise InputError(f"An image must have 4 to {MAX_SIDE} rows and columns, not the shape {array.shape}.")
+        if not array.size or not 8 <= min(array.shape[-2:]) <= max(array.shape[-2:]) <= MAX_SIDE:
+            raise InputError(f"An image must have 8 to {MAX_SIDE} rows and columns, not the shape {array.shape}.")
         names_in_order = [*(name for name in ("slices", "coils") if name not in self.axes), *self.axes]
         array = array.reshape((1,) * (4 - array.ndim) + array.shape)
         array = array if names_in_order[0] == "slices" else array.swapaxes(0, 1)

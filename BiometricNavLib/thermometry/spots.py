@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -10,6 +11,8 @@ from BiometricNavLib.thermometry.phase import robust_sd
 
 WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0)
 """Standard deviations, in pixels."""
+_NARROW_PENALTY = 0.4
+"""Raises the threshold for narrow spots, since noise has more chances to imitate them."""
 _SHAPE_ORDER = 4
 _SHAPE_DECAY = 0.45
 _TERMS = [(i, order - i) for order in range(_SHAPE_ORDER + 1) for i in range(order + 1)]
@@ -35,10 +38,17 @@ class Spot:
         return (abs(self.height_c) * down[:, :, None] * across[:, None, :]).astype(np.float32)
 
 
+@lru_cache(maxsize=128)
 def gaussian_rows(size: int, width: float, stride: int = 1) -> np.ndarray:
     """A matrix whose rows are Gaussians of height 1, centred on every `stride`-th pixel."""
     exponent = 0.5 * ((np.arange(0, size, stride)[:, None] - np.arange(size)) / width) ** 2
     return np.where(exponent < 12, np.exp(-np.minimum(exponent, 12)), 0).astype(np.float32)
+
+
+def blurred(values: np.ndarray, width: float) -> np.ndarray:
+    """A Gaussian blur, with zeros beyond the edges."""
+    down, across = (gaussian_rows(size, width) for size in values.shape)
+    return down @ values @ across / float(gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()) ** 2
 
 
 class SpotFinder:
@@ -58,7 +68,7 @@ class SpotFinder:
         self._norms = [np.sqrt(down @ weight @ across + np.float32(1e-12)) for down, across in self._squares]
 
     def noise_gain(self, residual_c: np.ndarray) -> float:
-        """How much noisier small patches are than independent pixels would be, as after zero filling."""
+        """How much noisier small patches are than independent pixels would be, as with ghosts."""
         _, _, down, across = self._filters[1]
         scores = down @ (self._weight * residual_c) @ across / self._norms[1]
         return robust_sd(scores[self._weight > 0])
@@ -66,10 +76,11 @@ class SpotFinder:
     def strongest(self, residual_c: np.ndarray, threshold: np.ndarray) -> Spot:
         """The spot that stands highest over a map of thresholds, which are in standard deviations."""
         weighted = self._weight * residual_c
+        threshold = np.where(self._weight > 0, threshold, np.inf)
         best = Spot(0, 0, 1.0, 0.0, 0.0)
         for (width, stride, down, across), norm in zip(self._filters, self._norms, strict=True):
             scores = down @ weighted @ across / norm
-            excess = np.abs(scores) / threshold[::stride, ::stride] * (self._weight[::stride, ::stride] > 0)
+            excess = np.abs(scores) / (threshold[::stride, ::stride] + _NARROW_PENALTY / width**2)
             at = np.unravel_index(excess.argmax(), excess.shape)
             if excess[at] > best.excess:
                 row, column = (int(index) * stride for index in at)

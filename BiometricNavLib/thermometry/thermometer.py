@@ -17,10 +17,16 @@ from BiometricNavLib.thermometry.heat_filter import HeatFilter
 from BiometricNavLib.thermometry.phase import PhaseMap, phase_map
 from BiometricNavLib.thermometry.referenceless import Referenceless
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
+from BiometricNavLib.thermometry.steadiness import Steadiness
 from BiometricNavLib.thermometry.subtraction import Subtraction
 
 _CARRY_ERROR = 0.1
 """The share of carried heat by which the model of cooling may be wrong, beyond its own stated error."""
+
+
+def _compared(stack: np.ndarray, reference: Reference, excluded: np.ndarray) -> list[PhaseMap]:
+    slices = zip(stack, reference.image, excluded, strict=True)
+    return [phase_map(image, base, reference.noise_share, left_out) for image, base, left_out in slices]
 
 
 class Thermometer:
@@ -52,6 +58,7 @@ class Thermometer:
         """Drop the baselines: frames are invalid, for this reason, until there are new ones. Heat carries over."""
         self._baselines = PositionBins(self.settings.coverage_margin_mm, self.settings.coverage_gap_mm)
         self._without_baselines = reason
+        self._steadiness = Steadiness(self.settings)
         self._reference_heat_c: np.ndarray | None = None
 
     def add_baseline(
@@ -59,8 +66,19 @@ class Thermometer:
     ) -> None:
         """Add an image taken with the power off."""
         stack, position = self._accept(image, time_s), self._position(position_mm)
-        self._baselines.add(self._cooled(stack, self._carry(float(time_s))), position, direction, align=True)
+        self._baselines.check(position)
         self._tick(float(time_s))
+        if self.settings.method in REFERENCELESS_METHODS:
+            return
+        heat_c = self._carry(self._time_s)
+        if self._dose is not None:
+            unmeasured = np.isnan(self._dose.read(self._time_s)[0])
+            carried_c = np.where(unmeasured, np.nan, heat_c)
+            self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s)
+        stack = self._cooled(stack, heat_c)
+        if around := self._baselines.around(position, direction):
+            self._steadiness.add(_compared(stack, blended(around), self._fat))
+        self._baselines.add(stack, position, direction, align=True)
 
     def update(
         self,
@@ -79,19 +97,27 @@ class Thermometer:
         previous_s = self._tick(time_s)
         if self._dose is None:
             start_s = previous_s if math.isfinite(previous_s) else time_s
-            self._dose = DoseMeter(self._excluded.shape, self.settings.body_c, start_s)
-        maps = np.full((2, *self._excluded.shape), np.nan, np.float32)
-        if not isinstance(phases, str):
-            for index, (estimator, phase) in enumerate(zip(self._estimators, phases, strict=True)):
-                if phase.weight.any():
-                    change_c, variance = estimator.estimate(phase, time_s, self._interval_s)
-                    found = change_c, np.sqrt(variance + self._carried_variance[index])
-                    maps[:, index] = np.where(phase.weight > 0, found, np.nan)
-            self._dose.add(maps[0], maps[1], time_s, self._interval_s)
+            self._dose = DoseMeter(self._fat.shape, self.settings.body_c, start_s)
+        maps = phases if isinstance(phases, str) else self._estimate(phases)
+        reason = ""
+        if isinstance(maps, str):
+            reason, maps = maps, np.full((2, *self._fat.shape), np.nan, np.float32)
+        self._dose.add(maps[0], maps[1], time_s, self._interval_s)
         doses = self._dose.read(time_s)
         if not self.settings.has_slices:
             maps, doses = maps[:, 0], doses[:, 0]
-        return self._frame(maps[0], maps[1], doses, phases if isinstance(phases, str) else "")
+        return self._frame(maps[0], maps[1], doses, reason)
+
+    def _estimate(self, phases: list[PhaseMap]) -> np.ndarray | str:
+        """The change and its uncertainty, (2, slices, rows, columns), or the reason why there are none."""
+        maps = np.full((2, *self._fat.shape), np.nan, np.float32)
+        for index, (estimator, phase) in enumerate(zip(self._estimators, phases, strict=True)):
+            if phase.weight.any():
+                if (found := estimator.estimate(phase, self._time_s, self._interval_s)) is None:
+                    return "The phase no longer matches the baselines: motion, or an artifact."
+                uncertainty_c = np.sqrt(found[1] + self._carried_variance[index])
+                maps[:, index] = np.where(phase.weight > 0, (found[0], uncertainty_c), np.nan)
+        return maps
 
     def _frame(self, change_c: np.ndarray, uncertainty_c: np.ndarray, doses: np.ndarray, reason: str) -> Frame:
         measured = np.isfinite(change_c)
@@ -128,8 +154,10 @@ class Thermometer:
     ) -> list[PhaseMap] | str:
         """Each slice against its reference, or the reason why there is none."""
         if self.settings.method in REFERENCELESS_METHODS:
-            return [phase_map(image, None, 0, fat) for image, fat in zip(stack, self._excluded, strict=True)]
+            return [phase_map(image, None, 0, fat) for image, fat in zip(stack, self._fat, strict=True)]
         if given is not None:
+            if given.reason:
+                return given.reason
             image = self.settings.stacked(given.image)
             if image.shape != stack.shape:
                 raise InputError(f"The reference's shape, {np.shape(given.image)}, is not the frame's.")
@@ -144,13 +172,12 @@ class Thermometer:
             return f"The position {np.round(position_mm, 1).tolist()} mm is outside the baselines' coverage."
         else:
             reference = blended([(around[0][0], 1.0)] if self.settings.method == "multi-baseline" else around)
-        slices = zip(stack, reference.image, self._excluded, strict=True)
-        return [phase_map(image, base, reference.noise_share, fat) for image, base, fat in slices]
+        return _compared(stack, reference, self._fat | self._steadiness.erratic)
 
     def _carry(self, time_s: float) -> np.ndarray:
         """The heat in a baseline taken at this time."""
         if self._dose is None:
-            return np.zeros(self._excluded.shape, np.float32)
+            return np.zeros(self._fat.shape, np.float32)
         heat_c, variance = np.stack([one.coast(time_s, self._interval_s) for one in self._estimators], axis=1)
         self._carried_variance = np.maximum(self._carried_variance, variance + (_CARRY_ERROR * heat_c) ** 2)
         return heat_c
@@ -192,7 +219,7 @@ class Thermometer:
         if coils > 1 and settings.method in REFERENCELESS_METHODS:
             raise InputError(f"The method {settings.method} needs one coil, or coils already combined.")
         self._estimators = [self._estimator(plane) for _ in range(slices)]
-        self._excluded = np.broadcast_to(fat, shape)
+        self._fat = np.broadcast_to(fat, shape)
         self._carried_variance = np.zeros(shape, np.float32)
         self._shape = (slices, coils, *plane)
 
