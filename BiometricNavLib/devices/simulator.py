@@ -11,10 +11,9 @@ from BiometricNavLib.devices.base import ECHOES_PER_TURN, Digitizer, EchoSink
 from BiometricNavLib.devices.digitizer_settings import SimulatorSettings
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.link.loop import Loop
-from BiometricNavLib.signals import Acquisition, Echo
+from BiometricNavLib.signals import DEPTH_MM_PER_S, Acquisition, Echo
 from BiometricNavLib.simulation.breathing import irregular_breathing
 from BiometricNavLib.simulation.speckle import Tissue
-from BiometricNavLib.simulation.transducer import DEPTH_MM_PER_S
 
 MAX_LAG_S = 1.0
 _TRACE_S = 3600.0

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from BiometricNavLib.arrays import positive_number, real_array
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.signals import DEPTH_MM_PER_S
 from BiometricNavLib.simulation.checks import number_within
 from BiometricNavLib.simulation.speckle import RECEIVER_BAND_HZ
-from BiometricNavLib.simulation.transducer import DEPTH_MM_PER_S
 
 STRAIN_PER_C = -1e-3
 """Sound is faster in warm tissue that is not fat, so echoes from beyond it come early."""

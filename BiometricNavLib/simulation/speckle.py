@@ -8,11 +8,12 @@ from scipy import fft
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.signals import DEPTH_MM_PER_S
 from BiometricNavLib.simulation.checks import MAX_SEED, count_within, extent_mm, number_within
 from BiometricNavLib.simulation.chirp_z import impulse_spectra
 from BiometricNavLib.simulation.clutter import ring_down, wall_echoes
 from BiometricNavLib.simulation.scatterers import Scatterers, complex_normal
-from BiometricNavLib.simulation.transducer import DEPTH_MM_PER_S, PHANTOM_TRANSDUCER, Transducer
+from BiometricNavLib.simulation.transducer import PHANTOM_TRANSDUCER, Transducer
 
 RECEIVER_BAND_HZ = (1e6, 10e6)
 """Schwartz 2012, section 2.4.1."""

@@ -6,9 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from BiometricNavLib.arrays import positive_number
+from BiometricNavLib.signals import DEPTH_MM_PER_S
 
-DEPTH_MM_PER_S = 1540e3 / 2
-"""Depth per second of echo time, at 1,540 m/s there and back."""
 FULL_WIDTH_IN_SIGMAS = math.sqrt(8 * math.log(2))
 
 

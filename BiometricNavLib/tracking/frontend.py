@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyfftw
 
-DEPTH_MM_PER_S = 1540e3 / 2
-"""Depth gained per second of echo time, in soft tissue."""
+from BiometricNavLib.signals import DEPTH_MM_PER_S
+from BiometricNavLib.tracking.tones import ToneCanceller
+
 LAGS_PER_SAMPLE = 3
 """A line is oversampled by this much, so that it can be shifted by a fraction of its resolution."""
 
+_LEARNING_INTERVAL = 16  # echoes; what only looks like a wave must not slow every one
 _LEVEL_RANGE = 1e9  # float32 holds the squares of echoes this much stronger or weaker than in training
 
 
@@ -42,6 +44,8 @@ class FrontEnd:
     """How far the greatest stretch moves the end segments."""
     clipped_samples: int
     """An echo with more samples than this at one extreme is clipped."""
+    most_peaked: float = math.inf
+    """An echo with more than this share of its band in one bin holds a continuous wave."""
 
     @property
     def n_fft(self) -> int:
@@ -113,6 +117,8 @@ class Demodulator:
         self._below = source[:n_below], gain[:n_below], band[len(band) - n_below :]
         self._above = source[n_below:], gain[n_below:], band[: len(gain) - n_below]
         self._static = front.static if front.static.any() else None
+        self._band, self._most_peaked, self.peakedness = band, front.most_peaked, 0.0
+        self._tones, self._since_learning = ToneCanceller(front.depth_gain), _LEARNING_INTERVAL
         self._clipped_samples = front.clipped_samples
         level = 1 / float(front.depth_gain.max())
         self._faintest, self._strongest = level / _LEVEL_RANGE, level * _LEVEL_RANGE
@@ -131,14 +137,32 @@ class Demodulator:
             self._samples[:] = raw  # quicker than a mixed multiplication
             raw = self._samples
         np.multiply(raw, self._depth_gain, self._samples)
-        self._forward()
-        np.multiply(*self._below)
-        np.multiply(*self._above)
+        if self._filter() > self._most_peaked or self._tones.present:
+            self._remove_tones(echo[self._range])
         self._backward()
         if self._static is not None:
             # Projecting, unlike subtracting, works at any gain.
             self.line -= self._static * np.vdot(self._static, self.line)
         return ""
+
+    def _filter(self) -> float:
+        """Fill the band from the samples, and return the share of its energy that is in its strongest bin."""
+        self._forward()
+        np.multiply(*self._below)
+        np.multiply(*self._above)
+        magnitudes = np.abs(self._band)
+        self.peakedness = magnitudes.item(magnitudes.argmax()) ** 2 / (magnitudes.dot(magnitudes).item() + 1e-30)
+        return self.peakedness
+
+    def _remove_tones(self, raw: np.ndarray) -> None:
+        self._tones.cancel(self._samples)
+        self._since_learning += 1
+        if self._filter() > self._most_peaked and self._since_learning >= _LEARNING_INTERVAL:
+            self._since_learning = 0
+            self._tones.learn(raw)
+            np.multiply(raw, self._depth_gain, self._samples, casting="unsafe")
+            self._tones.cancel(self._samples)
+            self._filter()
 
     def lines(self, echoes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Demodulate (shots, samples) to (shots, line_length), zero where unusable, and each shot's fault."""

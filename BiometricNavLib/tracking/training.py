@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.arrays import Shots, positive_number
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.progress import Progress, no_progress
-from BiometricNavLib.signals import Acquisition
+from BiometricNavLib.signals import DEPTH_MM_PER_S, Acquisition
 from BiometricNavLib.tracking import thesis
 from BiometricNavLib.tracking.calibration import FAR_WIDTHS, Chance, calibrate, false_match_threshold
 from BiometricNavLib.tracking.entries import along_path, average_into_entries, evenly_spaced
 from BiometricNavLib.tracking.estimate import Track
-from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, Demodulator
+from BiometricNavLib.tracking.frontend import Demodulator
 from BiometricNavLib.tracking.inputs import as_positions, as_shots
 from BiometricNavLib.tracking.matching import Scan, Warps, one_thread
 from BiometricNavLib.tracking.quality import Coverage, Quality

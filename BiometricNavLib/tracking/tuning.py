@@ -9,7 +9,8 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, uniform_filter1d
 
 from BiometricNavLib.errors import InputError, TrainingError
-from BiometricNavLib.tracking.frontend import DEPTH_MM_PER_S, LAGS_PER_SAMPLE, Demodulator, FrontEnd
+from BiometricNavLib.signals import DEPTH_MM_PER_S
+from BiometricNavLib.tracking.frontend import LAGS_PER_SAMPLE, Demodulator, FrontEnd
 from BiometricNavLib.tracking.matching import Scan, Warps
 from BiometricNavLib.tracking.settings import MIN_SAMPLES, TrainingSettings
 
@@ -45,7 +46,10 @@ def tune(echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings:
             f"The echoes are clipped: {usual:.0%} of their samples sit at one extreme. "
             "Lower the receiver's gain, or choose a depth range below the clipped part."
         )
-    return replace(front, clipped_samples=max(int((usual + _CLIPPING_ALLOWANCE) * inside.shape[1]), 4))
+    demodulate = Demodulator(front)
+    most_peaked = 1.25 * np.quantile([demodulate.peakedness for echo in echoes if not demodulate(echo)], 0.95)
+    clipped_samples = max(int((usual + _CLIPPING_ALLOWANCE) * inside.shape[1]), 4)
+    return replace(front, clipped_samples=clipped_samples, most_peaked=float(most_peaked))
 
 
 def depth_range(n_samples: int, sample_rate_hz: float, settings: TrainingSettings) -> tuple[int, int]:
