@@ -9,7 +9,7 @@ from pathlib import Path
 from BiometricNavLib.cli.console import progress_bar
 from BiometricNavLib.errors import InputError
 
-_PARTS = ["search", "accuracy", "training", "prediction", "latency", "closed-loop"]
+_PARTS = ["search", "accuracy", "training", "prediction", "latency", "closed-loop", "slicer-module"]
 _ENDURANCE = "endurance"
 _ALL_PARTS = [*_PARTS, _ENDURANCE]
 

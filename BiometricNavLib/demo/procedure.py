@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 from BiometricNavLib.atomic import atomic_path
@@ -34,7 +35,13 @@ def run_demo(folder: Path, progress: Progress = no_progress) -> list[str]:
     with open_record(record_path) as record:
         findings = [review(record) for review in reviews]
         files = {"Record": record_path} | _write_report(record, findings, folder, progress)
-    return [*(fact for each in findings for fact in each.facts), *(f"{name}: {path}" for name, path in files.items())]
+    lines = [*(fact for each in findings for fact in each.facts), *(f"{name}: {path}" for name, path in files.items())]
+    if find_spec("slicer_core"):
+        from BiometricNavLib.demo.scene import write_scene
+
+        progress("Making the Slicer scene", 0)
+        lines += write_scene(record_path, folder)
+    return lines
 
 
 def unused_record_path(folder: Path) -> Path:

@@ -79,6 +79,7 @@ class LogicBase:
     def keep_table(self, table: "MappingTable") -> None:
         self._settings.write_table(table.to_bytes())
         self.views.show_table(table)
+        self.views.show_coverage(table.quality.coverage.edges_mm, table.quality.coverage.counts)
 
     def keep_result(self, task: str, summary: list[str]) -> None:
         self.change_settings(results=self.settings.results | {task: summary})
