@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.benchmarks.rehearsal import MOTOR_PERIOD_S, SETTINGS, rehearse
 from BiometricNavLib.engine.process import EngineProcess
 from BiometricNavLib.engine.virtual import suite_profile
+from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.simulation.suite_process import SuiteProcess
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
 from BiometricNavLib.simulation.truth import Truth
@@ -26,7 +27,7 @@ class Outcome:
     unpredicted_mm: float
     predicted_mm: float
     delay_ms: float
-    """Both are NaN if the engine found that correction does not help, and switched it off."""
+    """Both are NaN if the engine's verification failed."""
     n_losses: int
 
 
@@ -84,8 +85,9 @@ def calibrate_and_follow(
     engine.on_event = lambda event: states.append(event.get("state"))
     engine.command("verify", seconds=seconds + settling_s, method=filter_method)
     unpredicted_mm, predicted_mm, delay_ms = watch(suite, engine, settling_s, seconds), math.nan, math.nan
-    if (result := engine.wait_for_task())["passed"]:
-        predicted_mm, delay_ms = watch(suite, engine, settling_s, seconds), 1000 * result["delay_s"]
+    with suppress(TrainingError):  # Images that take a quarter of a period may leave no delay that can be measured.
+        if (result := engine.wait_for_task())["passed"]:
+            predicted_mm, delay_ms = watch(suite, engine, settling_s, seconds), 1000 * result["delay_s"]
     return Outcome(unpredicted_mm, predicted_mm, delay_ms, states.count("lost") + states.count("stale"))
 
 
