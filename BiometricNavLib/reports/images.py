@@ -85,8 +85,12 @@ def images_section(record: Record) -> Section:
         Upright.of(stored.image).draw(panel)
         state, colour = ("corrected", BLUE) if stored.corrected else ("not corrected", GREY)
         if stored.lost:
-            state, colour = "tracking interrupted", RED
+            state, colour = f"{state}, in doubt", RED
         panel.set_title(f"{stored.time_s:,.1f} s, {state}", color=colour, fontsize=11)
     for panel in axes[len(rows) :]:
         panel.remove()
-    return Section("Images", f"{len(rows)} of {len(images):,}, in radiological convention.", picture=figure)
+    text = (
+        f"{len(rows)} of {len(images):,}, in radiological convention. An image is in doubt if tracking was lost, "
+        "or the plane or its correction was changed, since the image before it."
+    )
+    return Section("Images", text, picture=figure)
