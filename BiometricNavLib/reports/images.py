@@ -91,6 +91,6 @@ def images_section(record: Record) -> Section:
         panel.remove()
     text = (
         f"{len(rows)} of {len(images):,}, in radiological convention. An image is in doubt if tracking was lost, "
-        "or the plane or its correction was changed, since the image before it."
+        "or the plane or its correction was changed, during it or just before."
     )
     return Section("Images", text, picture=figure)
