@@ -26,8 +26,9 @@ def find_alarms(
     alarms = []
     if settings.focus is not None:
         cold = cold[distance_mm(settings, cold, settings.focus) <= settings.focus_radius_mm]
-        *place, row, column = pixel = tuple(round(at) for at in settings.focus)
-        around_c = change_c[*place, max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
+        pixel = tuple(round(at) for at in settings.focus)
+        row, column = pixel[-2:]
+        around_c = change_c[pixel[:-2]][max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
         if np.isnan(around_c).all() and not np.isnan(change_c).all():
             message = f"The focus at {pixel} is in fat or has too little signal, so the peak leaves it out."
             alarms.append(Alarm(FOCUS_UNMEASURED, message, time_s, pixel, np.nan))

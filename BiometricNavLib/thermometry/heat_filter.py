@@ -10,33 +10,35 @@ from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.heat_state import HeatState
 from BiometricNavLib.thermometry.phase import PhaseMap
 from BiometricNavLib.thermometry.settings import ThermometrySettings
-from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred
+from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred, without_ripple
 
-_THRESHOLD = 5.8
-"""Standard deviations at which a spot is believed anywhere in a slice."""
-_FOCUS_THRESHOLD = 4.5
-_WARM_THRESHOLD = 4.1
+# Standard deviations at which a spot is believed: the fewer places noise has to imitate one, the lower.
+_THRESHOLD, _FOCUS_THRESHOLD, _WARM_THRESHOLD = 5.8, 4.5, 4.1
 _WARM_C = 1.0
 _SPOTS_PER_FRAME = 4
 _MEMORY = 0.75
-_SWITCH_LOG_ODDS = -3.0
-_SHIFT_LOG_ODDS = -4.0
-_SOURCE_WANDER = 0.01
-_MISFIT_ENERGY = 7.0
-_LAG_ENERGY = 2.0
-_LAG_DOUBT = 1.2
-_LAG_SOURCE = 0.3
+"""The weight that the recent residual keeps from one frame to the next."""
+_SWITCH_LOG_ODDS, _SHIFT_LOG_ODDS = -3.0, -4.0
+_SOURCE_WANDER_PER_ROOT_S = 0.01
+_MAX_NOISE_GAIN = 3.0
+_SPOILT_C, _SPOILT_SHARE = 2.0, 0.2
+_WIDESPREAD = 0.5
+"""The share of a slice beyond which heat and drift can trade places."""
+
+# An energy is a local mean square over the noise's own, so it is 1 where the model fits.
+_MISFIT_ENERGY, _LAG_ENERGY, _DOUBT_ENERGY = 7.0, 2.0, 1.2
 _LAG_WIDTHS = (1.0, 0.5)
 _LAG_WINDOW = 3.5
-_MAX_NOISE_GAIN = 3.0
-_WIDESPREAD = 0.5
-_SPOILT_C = 2.0
-_SPOILT_SHARE = 0.2
-_UNSEEN_SHARE = 0.05
-_UNFOUND_SHARE = 0.7
+"""In widths."""
+_LAG_TO_SOURCE = 0.15
+_RIPPLE_SIGMAS = 3.5
+_IMPULSE = np.pad([[1.0]], 5)
+
+# Errors that the covariance leaves out.
+_UNSEEN_SHARE, _UNFOUND_SHARE = 0.05, 0.7
+"""Heat too faint to be found, over one pixel's noise: once there is a spot, and before."""
 _SHAPE_ERROR = 0.003
 _FRAMES_AVERAGED = 3.0
-_IMPULSE = np.pad([[1.0]], 5)
 
 
 class HeatFilter:
@@ -93,7 +95,7 @@ class HeatFilter:
         self._lag_variance *= _MEMORY
         for width in _LAG_WIDTHS if state.heated else ():
             self._catch_up(width, recent_sd, elapsed_s)
-        if state.boxed[0].size > _WIDESPREAD * residual_c.size:
+        if np.mean(np.abs(state.fields[0][self._weight > 0]) > 0.1) > _WIDESPREAD:
             state.include((0, 0), max(residual_c.shape))
             level_c = drift.level(state.fields[0])
             state.fields[0] -= level_c
@@ -105,6 +107,8 @@ class HeatFilter:
         unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
         variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6) + (_SHAPE_ERROR * change_c) ** 2
         if state.heated:
+            doubt_c2 = self._lag_variance + trust / np.maximum(self._weight, 1e-6)
+            change_c[state.box] = without_ripple(change_c[state.box], _RIPPLE_SIGMAS * doubt_c2[state.box] ** 0.5)
             state.fit_box(horizon_s)
         return change_c, variance
 
@@ -178,7 +182,9 @@ class HeatFilter:
         source, nothing = fields[1], np.zeros_like(fields[1])
         down, across = np.gradient(fields, axis=(1, 2))
         reshaped = np.stack([source, down[1], across[1], *np.gradient(down[1]), np.gradient(across[1], axis=1)])
-        state.add_modes(_SOURCE_WANDER * elapsed_s**0.5 * np.stack([elapsed_s / 2 * reshaped, reshaped], axis=1))
+        state.add_modes(
+            _SOURCE_WANDER_PER_ROOT_S * elapsed_s**0.5 * np.stack([elapsed_s / 2 * reshaped, reshaped], axis=1)
+        )
         # The power may switch at any moment of the interval, hence a mode for the mean effect and one for its spread.
         switch = np.array([[0.6 * elapsed_s * source, source], [0.35 * elapsed_s * source, nothing]])
         events = np.concatenate([switch, [down, across]])
@@ -217,9 +223,9 @@ class HeatFilter:
         warm = (blurred(np.abs(change_c), 1.0) > _WARM_C / 2) & (weight > 0)
         lag_c *= warm * np.maximum(1 - _LAG_ENERGY / energy, 0)
         change_c += lag_c
-        source += _LAG_SOURCE * lag_c / elapsed_s
+        source += _LAG_TO_SOURCE * lag_c / elapsed_s
         self._recent_c[box] -= lag_c
-        self._lag_variance[box] += warm * np.maximum(energy - _LAG_DOUBT, 0) * noise_variance
+        self._lag_variance[box] += warm * np.maximum(energy - _DOUBT_ENERGY, 0) * noise_variance
 
     def _take_misfit(self, residual_c: np.ndarray) -> np.ndarray:
         """Where the residual is far above the noise, believe the measurement; return how far, from 0 to 1."""

@@ -97,12 +97,12 @@ class HeatState:
     def fit_box(self, horizon_s: float) -> None:
         """Follow the heat as it spreads and fades."""
         size_c = np.abs(self.boxed[0]) + horizon_s * np.abs(self.boxed[1]) + np.sqrt(self.variance_c2()[self.box])
-        rows, columns = np.nonzero(size_c > _NEGLIGIBLE_C)
-        if not len(rows):
+        warm = np.argwhere(size_c > _NEGLIGIBLE_C)
+        if not len(warm):
             self._forget()
             return
         corner = np.array([span.start for span in self.box])
-        self._move_box(corner + (rows.min(), columns.min()) - 1, corner + (rows.max(), columns.max()) + 2)
+        self._move_box(corner + warm.min(axis=0) - 1, corner + warm.max(axis=0) + 2)
 
     def include(self, centre: tuple[int, int], reach: float) -> None:
         low, high = np.subtract(centre, reach), np.add(centre, reach + 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import hermite_e
 
 from BiometricNavLib.thermometry.phase import robust_sd
@@ -13,6 +14,7 @@ WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0)
 """Standard deviations, in pixels."""
 _NARROW_PENALTY = 0.4
 """Raises the threshold for narrow spots, since noise has more chances to imitate them."""
+_REACH = 2
 _SHAPE_ORDER = 4
 _SHAPE_DECAY = 0.45
 _TERMS = [(i, order - i) for order in range(_SHAPE_ORDER + 1) for i in range(order + 1)]
@@ -49,6 +51,17 @@ def blurred(values: np.ndarray, width: float) -> np.ndarray:
     """A Gaussian blur, with zeros beyond the edges."""
     down, across = (gaussian_rows(size, width) for size in values.shape)
     return down @ values @ across / float(gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()) ** 2
+
+
+def without_ripple(change_c: np.ndarray, ripple_c: np.ndarray) -> np.ndarray:
+    """A bilateral filter: each pixel is averaged with neighbours that lie within its own `ripple_c` of it."""
+    rows, columns = np.nonzero(ripple_c > 0.5)
+    around_c = sliding_window_view(np.pad(change_c, _REACH, "edge"), (2 * _REACH + 1,) * 2)[rows, columns]
+    steps_c = around_c - change_c[rows, columns, None, None]
+    weights = np.maximum(1 - (steps_c / (2 * ripple_c[rows, columns, None, None])) ** 2, 0) ** 2
+    smoothed_c = change_c.copy()
+    smoothed_c[rows, columns] += np.sum(weights * steps_c, axis=(1, 2)) / np.sum(weights, axis=(1, 2))
+    return smoothed_c
 
 
 class SpotFinder:

@@ -44,6 +44,7 @@ class Thermometer:
         self._running_peak_c = math.nan
         self._focus, self._focus_c = settings.focus, 0.0
         self._dose: DoseMeter | None = None
+        self._carried_variance: np.ndarray = np.zeros(0)
         self.invalidate_baselines("There are no baselines.")
 
     @property
