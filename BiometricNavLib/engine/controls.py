@@ -100,13 +100,19 @@ class Controls:
         self._require_not_training()
         self._digitizer.set_trigger(trigger)  # type: ignore[arg-type]
 
-    def set_target(self, target_organ_mm: ArrayLike | None, focus_ras_mm: ArrayLike | None = None) -> None:
-        """The target rides on the organ, or is None. The focus stays in the scanner; by default where it rests."""
+    def set_target(
+        self, target_organ_mm: ArrayLike | None, focus_ras_mm: ArrayLike | None = None, reach_mm: float = 0.0
+    ) -> None:
+        """The target rides on the organ, or is None. The focus stays in the scanner; by default where it rests.
+
+        Give `reach_mm` only for a device whose focus follows the target: how far it can go from there.
+        """
+        reach_mm = positive_number("reach_mm", reach_mm) if reach_mm != 0 else 0.0
         target = None if target_organ_mm is None else _point("The target", target_organ_mm)
         focus = target if focus_ras_mm is None else _point("The focus", focus_ras_mm)
         self._live.latch("the target changed")
-        self._live.gate.aim(target, focus)
-        self._save("set_target", target_organ_mm=target, focus_ras_mm=focus)
+        self._live.gate.aim(target, focus, reach_mm)
+        self._save("set_target", target_organ_mm=target, focus_ras_mm=focus, reach_mm=reach_mm)
 
     def confirm_phase_sign(self, sign: int) -> None:
         """State that heating lowers the phase (1) or raises it (-1), as a known heating has shown."""

@@ -20,6 +20,8 @@ from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import navigator_report
 from BiometricNavLib.engine.status import STATUS_INTERVAL_S, Status
+from BiometricNavLib.engine.thermal.commands import ThermalCommands, resume_thermometry
+from BiometricNavLib.engine.thermal.supervisor import Supervisor
 from BiometricNavLib.engine.viewer import Viewer
 from BiometricNavLib.engine.workflow import Workflow, upsets
 from BiometricNavLib.errors import BiometricNavError, InputError
@@ -65,13 +67,18 @@ class Engine:
                 self._begin_record(closed_last.enter_context(writer), table, resume)
             self.workflow = Workflow(live, self.controls, self.digitizer, self.loop, python)
             resources.callback(self.workflow.tasks.close)
+            self.thermal = Supervisor(live, self.controls, self.workflow.tasks, self.loop, python, time.perf_counter())
+            resources.callback(self.thermal.monitor.close)
+            if resume and record_path is not None:
+                with open_record(record_path) as record:
+                    resume_thermometry(self.thermal, record)
             resources.callback(live.close)
             if table:
                 self.controls.start_tracking()
             self._resources = resources.pop_all()
         self._commands = {
             name: method
-            for part in (self.controls, self.workflow)
+            for part in (self.controls, self.workflow, ThermalCommands(self.thermal))
             for name, method in inspect.getmembers(part, inspect.ismethod)
             if not name.startswith("_")
         }
@@ -142,16 +149,19 @@ class Engine:
         return self.live.viewer.endpoint.port
 
     def command(self, name: str, /, **arguments: Any) -> None:
-        """Run a method of `Controls` or `Workflow`, and record it as the operator's action."""
+        """Run a method of `Controls`, `Workflow` or `ThermalCommands`, and record it as the operator's action."""
         if not isinstance(name, str) or name not in self._commands:
             raise InputError(f"There is no command {name!r}. Choose from: {', '.join(self._commands)}.")
         if (task := self.workflow.tasks.current) and upsets(name, task):
             self.workflow.tasks.cancel(f"Cancelled by {name}.")
         details = {
             "command": name,
-            "arguments": {key: value for key, value in arguments.items() if not isinstance(value, bytes)},
+            "arguments": {
+                key: value for key, value in arguments.items() if key != "regions" and not isinstance(value, bytes)
+            },
         }
         try:
+            self.thermal.before(name, time.perf_counter())
             self._commands[name](**arguments)
         except _REFUSALS as error:
             refusal = (
@@ -162,8 +172,7 @@ class Engine:
             self.live.journal.note("action", **details, refused=str(refusal))
             raise refusal from None
         self.live.journal.note("action", **details)
-        if name in Controls.SAVED:
-            self.live.journal.set_alarm(name, "")
+        self.live.journal.set_alarm(name, "")  # A saved one that could not be resumed.
 
     def run(self, until: Callable[[], bool]) -> None:
         """Serve until `until` is true; it is asked every 10 ms."""
@@ -183,6 +192,7 @@ class Engine:
             next_tick_s = now_s + tick_s
             self.live.tick(now_s)
             self.workflow.tasks.tick(now_s)
+            self.thermal.tick(now_s)
             if now_s >= next_report_s:
                 next_report_s = max(next_report_s + STATUS_INTERVAL_S, now_s)
                 self.on_status(self.status())
@@ -209,7 +219,8 @@ class Engine:
 
     def status(self) -> Status:
         """The state now, and what has happened since the last call."""
-        live, now_s, task = self.live, time.perf_counter(), self.workflow.tasks.current
+        live, now_s = self.live, time.perf_counter()
+        thermal, task = self.thermal.status(now_s), self.workflow.tasks.current
         live.tick(now_s)  # A command may have held up the loop, or changed what the gate depends on.
         gate, prediction, drift = live.gate, live.steering.prediction, live.drift
         located = live.state == "tracking" and live.axes is not None
@@ -260,5 +271,6 @@ class Engine:
             collecting=bool(task and not task.last_ids),
             navigator=navigator,
             coverage=self.workflow.coverage,
+            **thermal,
             **live.telemetry.report(now_s, self._offset_s),
         )

@@ -17,6 +17,8 @@ class Gate:
         self.armed = False
         self.why_closed = "not armed"
         self.phase_sign = phase_sign
+        self.testing = False
+        """Whether a test sonication is being watched, which may fire before the phase sign is known."""
         self.target_organ_mm: np.ndarray | None = None
         self.focus_ras_mm: np.ndarray | None = None
         self.target_ras_mm: np.ndarray | None = None
@@ -25,6 +27,7 @@ class Gate:
         self._max_change_c: float | None = None
         self._temperature_lasts_s = 0.0
         self._temperature_fault, self._temperature_time_s = "", -math.inf
+        self._thermometry_until_s, self._thermometry_fault, self._reach_mm = math.inf, "", 0.0
         self._position_fault, self._position_time_s = "", -math.inf
         self._trail_mm, self._trail_s = np.zeros(3), -math.inf
         self._miss_mm, self._velocity_mm_s, self._interval_s = [0.0] * 3, [0.0] * 3, 0.0
@@ -37,15 +40,21 @@ class Gate:
         """What must be set before arming."""
         if self.target_organ_mm is None or self.focus_ras_mm is None:
             return "Set the target and the focus first."
-        return "" if self.phase_sign else "Confirm the phase sign first: a reversed one would show no dose."
+        signed = self.phase_sign or self.testing
+        return "" if signed else "Confirm the phase sign first: a reversed one would show no dose."
 
     def latch(self, cause: str) -> None:
         """Close until the operator arms it again."""
         self.armed, self.why_closed = False, cause
 
-    def aim(self, target_organ_mm: np.ndarray | None, focus_ras_mm: np.ndarray | None) -> None:
-        self.target_organ_mm, self.focus_ras_mm = target_organ_mm, focus_ras_mm
+    def aim(self, target_organ_mm: np.ndarray | None, focus_ras_mm: np.ndarray | None, reach_mm: float = 0.0) -> None:
+        """With a reach, the device steers its focus after the target, up to that far from `focus_ras_mm`."""
+        self.target_organ_mm, self.focus_ras_mm, self._reach_mm = target_organ_mm, focus_ras_mm, reach_mm
         self.forget_position()
+
+    def heed_thermometry(self, until_s: float, fault: str) -> None:
+        """After `until_s` it is closed, for this cause."""
+        self._thermometry_until_s, self._thermometry_fault = until_s, fault
 
     def limit_temperature(self, max_change_c: float, lasts_s: float) -> None:
         """From now on, also require a valid temperature under the limit, no older than `lasts_s`."""
@@ -96,6 +105,8 @@ class Gate:
         age_s = now_s - self._position_time_s
         if age_s > self._stale_after_s:
             return "there is no fresh position"
+        if now_s > self._thermometry_until_s:
+            return self._thermometry_fault
         if self._max_change_c is not None:
             if now_s - self._temperature_time_s > self._temperature_lasts_s:
                 return "there is no fresh temperature"
@@ -107,4 +118,8 @@ class Gate:
         ahead_s = age_s + self._interval_s + self._settings.shutoff_delay_s
         (x, y, z), (u, v, w) = self._miss_mm, self._velocity_mm_s
         miss_mm = max(math.hypot(x, y, z), math.hypot(x + ahead_s * u, y + ahead_s * v, z + ahead_s * w))
+        if self._reach_mm:
+            if miss_mm > self._reach_mm:
+                return "the target is beyond the focus's reach"
+            miss_mm = ahead_s * math.hypot(u, v, w)  # The focus is where the target last was.
         return "" if miss_mm <= self._settings.tolerance_mm else "the target is away from the focus"

@@ -65,6 +65,9 @@ class LiveLoop:
         self.organ_to_scanner = np.eye(4)
         """At the last valid estimate."""
         self.lateness = Lateness(profile, time.perf_counter())
+        self.blind_s = 0.0
+        """How long a sonication may hide the tissue from the probe."""
+        self._sonicating_until_s = self._seen_s = -math.inf
         self._tracker: Tracker | None = None
         self._estimate: Estimate | None = None
         self.echo_time_s = self._gate_due_s = self._lost_until_s = -math.inf
@@ -73,7 +76,11 @@ class LiveLoop:
         self.therapy = None
         if profile.gate.address:
             self.therapy = TherapyLink(
-                profile.gate, profile.gate.address, loop, lambda: self.latch("the therapy link changed")
+                profile.gate,
+                profile.gate.address,
+                loop,
+                lambda: self.latch("the therapy link changed"),
+                self.on_sonication,
             )
 
     @property
@@ -205,11 +212,14 @@ class LiveLoop:
             # Stored under its arrival time, its position would pass for the present one.
             estimate = replace(estimate, valid=False, position_mm=np.full_like(estimate.position_mm, np.nan))
         elif not estimate.valid:
-            self.enter("lost", estimate.reason)
+            if not (
+                self.state == "tracking" and acquired_s - self._seen_s < self.blind_s and self.is_sonicating(now_s)
+            ):
+                self.enter("lost", estimate.reason)
         else:
             if self.state != "tracking":
                 self.enter("tracking")
-            self._estimate = estimate
+            self._estimate, self._seen_s = estimate, acquired_s
             sent_mm = self._follow(echo, estimate, acquired_s, now_s)
         is_open = self.gate.armed and self.publish_gate(now_s)
         fields = estimate.position_mm, estimate.similarity, estimate.off_path_mm, estimate.axial_shift_mm
@@ -240,6 +250,16 @@ class LiveLoop:
         self.organ_to_scanner = self.axes.organ_to_scanner(estimate.position_mm - self.table.reference_mm)
         self.gate.on_position(estimate, self.organ_to_scanner, acquired_s)
         return sent_mm
+
+    def is_sonicating(self, now_s: float) -> bool:
+        """Whether the therapy device says that one is under way, even if a pause or the gate holds it."""
+        return now_s < self._sonicating_until_s
+
+    def on_sonication(self, power_w: float, active: bool) -> None:
+        # Echoes from just before its end may still be on their way.
+        ended_s = min(self._sonicating_until_s, time.perf_counter() + self.blind_s)
+        self._sonicating_until_s = math.inf if active else ended_s
+        self.journal.note("sonication", power_w=power_w, active=active)
 
     def on_gap(self, count: int, cause: str) -> None:
         self.journal.gap("echoes", count, cause)

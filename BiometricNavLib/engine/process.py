@@ -15,7 +15,7 @@ from BiometricNavLib.link.child import TIMEOUT_S, ChildProcess, unwrap
 _COMMAND_TIMEOUT_S = 10.0
 _CLOSING_S = 15.0  # Long enough to write out a full queue.
 _SILENT_S = 1.0
-_TASK_COMMANDS = ("train", "extend", "verify", "test_wiring")
+_TASK_COMMANDS = ("train", "extend", "verify", "test_wiring", "record_baselines", "check_sonication")
 
 
 class EngineProcess(ChildProcess):

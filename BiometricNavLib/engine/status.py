@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -59,8 +60,17 @@ class Status:
     why_gate_closed: str = "not armed"
     why_not_armable: str = ""
 
+    temperature: dict[str, Any] | None = None
+    """None without thermometry. Docs/live-temperature.md lists the keys."""
+    sonicating: float = 0.0
+    """The power in watts that the therapy device reports."""
+    phase_sign: int | None = None
+    """None until it is confirmed."""
+    warnings: list[str] = field(default_factory=list)
+    """Unlike alarms, they leave the gate alone."""
+
     task: str = ""
-    """train, extend, verify or wiring, while one is under way."""
+    """train, extend, verify, wiring, baselines or check_sonication, while one is under way."""
     task_stage: str = ""
     task_fraction: float = 0.0
     collecting: bool = False
@@ -82,5 +92,9 @@ class Status:
             parts.append(f"{self.latency_ms:.2f} ms")
         if self.task:
             parts.append(f"{self.task_stage} {self.task_fraction:.0%}")
+        if heat := self.temperature:
+            parts.append(
+                f"peak {heat['peak_c']:+.1f} C" if math.isfinite(heat["peak_c"]) else f"temperature {heat['state']}"
+            )
         parts += [f"no {name}" for name, connected in self.connections.items() if not connected]
         return ", ".join([*parts, "gate OPEN" if self.gate_open else "gate closed", *self.alarms])

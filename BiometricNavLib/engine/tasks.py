@@ -7,15 +7,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.link.child import ChildProcess
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.procedure.writer import RecordWriter
 
 MAX_SECONDS = 900.0
+OBEYED_S = {"excitation": 0.3, "image": 2.0, "record": 0.3}
+"""By then a scanner has taken up a new sequence and plane."""
 _PREVIEW_INTERVAL_S = 1.0
 _STORED_WITHIN_S = 5.0
 _STREAMS = ("echoes", "readouts")
+
+
+def checked_seconds(seconds: float) -> float:
+    if (seconds := positive_number("seconds", seconds)) > MAX_SECONDS:
+        raise InputError(f"A task gathers data for at most {MAX_SECONDS:g} s.")
+    return seconds
 
 
 @dataclass
@@ -28,6 +37,8 @@ class Task:
     end_s: float
     on_preview: Callable[[dict[str, Any]], None] | None = None
     """Given the coverage so far, again and again."""
+    on_end: Callable[[dict[str, Any]], None] | None = None
+    """Given the outcome of a task that is not the worker's. Whoever began it must `conclude` it."""
     first_ids: dict[str, int] | None = None
     last_ids: dict[str, int] | None = None
     stage: str = "Collecting"
@@ -48,12 +59,15 @@ class Tasks:
         self._busy = False
         self._preview_due_s = 0.0
 
-    def prepare(self) -> None:
-        """Raise if no task can begin. Started now, the worker has its libraries loaded when the data are in."""
+    def require_free(self) -> None:
         if self._record is None:
             raise InputError("This needs a record, from which the worker reads its data.")
         if self.current:
             raise InputError(f"Finish or cancel the {self.current.kind} task first.")
+
+    def prepare(self) -> None:
+        """Raise if no task can begin. Started now, the worker has its libraries loaded when the data are in."""
+        self.require_free()
         if self._worker is None:
             n_threads = max((os.cpu_count() or 2) - 1, 1)
             module = "BiometricNavLib.engine.worker"
@@ -72,7 +86,7 @@ class Tasks:
     def cancel(self, cause: str = "Cancelled.") -> None:
         if self._busy:
             self._end_worker()
-        self._conclude({"error": cause, "error_class": "TrainingError"})
+        self.conclude({"error": cause, "error_class": "TrainingError"})
 
     def close(self) -> None:
         self._end_worker()
@@ -96,7 +110,7 @@ class Tasks:
             self._end_worker()
             self.cancel(str(error))
         task, record = self.current, self._record
-        if task is None or record is None or self._worker is None:
+        if task is None or record is None:
             return
         if task.first_ids is None and now_s >= min(task.start_s, task.end_s):
             task.first_ids = {stream: last_id + 1 for stream, last_id in record.last_ids.items()}
@@ -104,7 +118,7 @@ class Tasks:
             task.fraction = min(max(now_s - task.start_s, 0) / max(task.end_s - task.start_s, 1e-9), 1)
             if now_s >= task.end_s:
                 task.last_ids, task.stage, task.fraction = record.last_ids, "Analysing", 0.0
-        if not self._busy and self._worker.greeting is not None:
+        if not (task.on_end or self._busy) and self._worker and self._worker.greeting is not None:
             self._submit_next(task, record, now_s)
 
     def _submit_next(self, task: Task, record: RecordWriter, now_s: float) -> None:
@@ -138,11 +152,13 @@ class Tasks:
         elif task:
             self._busy, self._preview_due_s = False, time.perf_counter() + _PREVIEW_INTERVAL_S
             if task.submitted:
-                self._conclude(message)
+                self.conclude(message)
             elif task.on_preview and "result" in message:  # An early preview fails for want of motion.
                 task.on_preview(message["result"])
 
-    def _conclude(self, outcome: dict[str, Any]) -> None:
+    def conclude(self, outcome: dict[str, Any]) -> None:
         task, self.current = self.current, None
-        if task:
+        if task and task.on_end:
+            task.on_end(outcome)
+        elif task:
             self._on_outcome(task, outcome)

@@ -9,21 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
 from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.steering import Prediction
-from BiometricNavLib.engine.tasks import MAX_SECONDS, Task, Tasks
+from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import attempt
 from BiometricNavLib.tracking.prediction import METHODS
 from BiometricNavLib.tracking.settings import TrainingSettings
 
-_OBEYED_S = {"excitation": 0.3, "image": 2.0, "record": 0.3}
-"""By then a scanner has taken up a new sequence and plane."""
 _UPSET_VERIFICATION = ("set_correction", "set_prediction", "set_sequence", "set_trigger", "stop_tracking")
 
 
@@ -91,8 +88,7 @@ class Workflow:
 
     def _prepare(self, seconds: float) -> float:
         """Do all that can fail before a task changes anything."""
-        if (seconds := positive_number("seconds", seconds)) > MAX_SECONDS:
-            raise InputError(f"A task gathers data for at most {MAX_SECONDS:g} s.")
+        seconds = checked_seconds(seconds)
         self._live.connected_scanner()
         self.tasks.prepare()
         return seconds
@@ -127,7 +123,7 @@ class Workflow:
             "following": live.following,
             "plane": live.steering.plane_to_organ if live.steerable else None,
         }
-        start_s = time.perf_counter() + _OBEYED_S[scanner.follows]
+        start_s = time.perf_counter() + OBEYED_S[scanner.follows]
         task = Task(kind, setup, table_id, start_s, start_s + seconds)
         self.tasks.begin(task)
         return task

@@ -1,0 +1,192 @@
+"""Cuts the record's images, or its k-space, into frames, each with its time, its place and the organ's motion."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from BiometricNavLib.engine.thermal.motion import Motion, Path, quickest_delay_s, steadied_s
+from BiometricNavLib.errors import InputError, RecordError
+from BiometricNavLib.mri.reconstruction import reconstruct
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.rows import StoredImage
+from BiometricNavLib.procedure.signal_streams import Images, Readouts
+from BiometricNavLib.signals import Readout
+
+SLOW_S = 1.0
+"""A longer frame spans too much of a breath to have one position."""
+STILL_MM = 1.0
+_MOST_LAG_MM = 2.0
+_CLOCK_MEMORY_S = 5.0
+_LATEST_IMAGE_S = 30.0
+_MOST_LINES = 4096
+_LAST_ID = 2**62
+_LOST = "Tracking was lost, or the plane was in doubt, during the frame."
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One frame. Its samples stay in the record until they are loaded."""
+
+    time_s: float
+    """Of the centre of k-space."""
+    duration_s: float
+    fault: str
+    """Why it cannot be measured; empty if it can."""
+    shape: tuple[int, ...]
+    """(slices, coils, rows, columns)."""
+    ijk_to_organ: np.ndarray
+    organ_to_scanner: np.ndarray
+    path: Path | None
+    """At each line of k-space, or at an image's start, centre and end. None without tracking."""
+    load: Callable[[], np.ndarray]
+    """An image in `shape`, or k-space as (coils, lines, samples)."""
+    is_kspace: bool = False
+
+    @property
+    def moved(self) -> bool:
+        return _moved(self.path)
+
+    def image(self) -> np.ndarray:
+        return coil_images(self.load()) if self.is_kspace else self.load()
+
+
+def coil_images(kspace: np.ndarray) -> np.ndarray:
+    """(coils, lines, samples) to (1, coils, rows, columns)."""
+    return np.stack([_reconstructed(coil, 1.0, 1.0, np.eye(4))[0] for coil in kspace], axis=1)
+
+
+def _reconstructed(
+    lines: np.ndarray, field_of_view_mm: float, slice_mm: float, plane: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    readouts = [Readout(row[None], 0, line=line, field_of_view_mm=field_of_view_mm) for line, row in enumerate(lines)]
+    image = reconstruct(readouts, slice_mm=slice_mm, plane_to_ras=plane)
+    return image.pixels, image.ijk_to_ras
+
+
+def _moved(path: Path | None) -> bool:
+    return bool(path and np.linalg.norm(path.displacements_mm, axis=1).max() > STILL_MM)
+
+
+def _fault(path: Path | None, *, lost: bool, corrected: bool) -> str:
+    if lost or (path and np.isnan(path.displacements_mm).any()) or (corrected and not path):
+        return _LOST
+    return "The organ moved, and the plane did not follow it." if _moved(path) and not corrected else ""
+
+
+def _central_pose(motion: Motion, path: Path | None) -> np.ndarray:
+    return motion.organ_to_scanner(path.displacements_mm[len(path.directions) // 2]) if path else np.eye(4)
+
+
+class ImageScans:
+    """The complex images that arrive after `start_s`. The first only tells when the second began."""
+
+    def __init__(self, record: Record, motion: Motion, start_s: float) -> None:
+        self._record, self._motion, self._start_s = record, motion, start_s
+        self._next_id = 0
+        self._previous: StoredImage | None = None
+
+    def waiting(self, until_s: float) -> Images:
+        return self._record.images.between(self._next_id, _LAST_ID).during(self._start_s, until_s)
+
+    def take(self, images: Images) -> Iterator[Scan]:
+        for stored in images.items():
+            self._next_id = stored.id + 1
+            if np.iscomplexobj(stored.image.pixels):
+                previous, self._previous = self._previous, stored
+                if previous:
+                    yield self._scan(stored, previous)
+
+    def _scan(self, stored: StoredImage, previous: StoredImage) -> Scan:
+        image, arrived_s = stored.image, stored.time_s
+        stamped_s = image.source_time_s - previous.image.source_time_s
+        duration_s = stamped_s if 0 < stamped_s < _LATEST_IMAGE_S else arrived_s - previous.time_s
+        # An image is stamped with its centre of k-space, and only readouts relate that clock to ours.
+        readouts = self._record.readouts.during(arrived_s - _CLOCK_MEMORY_S, arrived_s)
+        centre_s = image.source_time_s + quickest_delay_s(readouts.times())
+        if 0 <= arrived_s - centre_s < _LATEST_IMAGE_S:
+            duration_s = min(duration_s, 2 * (arrived_s - centre_s))
+        else:
+            centre_s = arrived_s - duration_s / 2
+        path = self._motion.at(centre_s + duration_s * np.array([-0.45, 0, 0.45]), arrived_s)
+        fault = _fault(path, lost=stored.lost, corrected=stored.corrected)
+        if not fault and duration_s > SLOW_S and _moved(path):
+            fault = f"An image of a moving organ may take {SLOW_S:g} s at most: send the readouts of a slower one."
+        slices, rows, columns = image.pixels.shape
+        shape, pose = (slices, 1, rows, columns), _central_pose(self._motion, path)
+        return Scan(centre_s, duration_s, fault, shape, image.ijk_to_ras, pose, path, partial(self._load, stored.id))
+
+    def _load(self, image_id: int) -> np.ndarray:
+        return self._record.images.between(image_id, image_id)[0][:, None]
+
+
+class KspaceScans:
+    """Fully sampled Cartesian frames of one slice, each from one line 0 to the next."""
+
+    def __init__(self, record: Record, motion: Motion, start_s: float, plane_to_organ: np.ndarray | None) -> None:
+        self._record, self._motion, self._start_s, self._plane = record, motion, start_s, plane_to_organ
+        self._next_id = self._n_lines = 0
+        self._ids: list[int] = []
+        self._knows_lines = False
+
+    def waiting(self, until_s: float) -> Readouts:
+        return self._record.readouts.between(self._next_id, _LAST_ID).during(self._start_s, until_s)
+
+    def take(self, readouts: Readouts) -> Iterator[Scan]:
+        headers = readouts.headers()
+        for readout_id, line in zip(headers.id.tolist(), headers.line.tolist(), strict=True):
+            self._next_id, self._n_lines = readout_id + 1, max(self._n_lines, line + 1)
+            if self._ids and (line == 0 or len(self._ids) == _MOST_LINES):
+                self._knows_lines = True
+                yield self._close()
+            if line == 0 or (line > 0 and self._ids):
+                self._ids.append(readout_id)
+            if self._knows_lines and len(self._ids) == self._n_lines:
+                yield self._close()
+
+    def _close(self) -> Scan:
+        readouts, self._ids = self._record.readouts.between(self._ids[0], self._ids[-1]), []
+        headers = readouts.headers()
+        rows = np.argsort(headers.line, kind="stable")[np.count_nonzero(headers.line < 0) :]
+        times_s, central, arrived_s = steadied_s(headers)[rows], rows[len(rows) // 2], float(headers.time_s[-1])
+        path, corrected = self._motion.at(times_s, arrived_s), bool(headers.corrected[rows].all())
+        fault = _fault(path, lost=bool(headers.lost[rows].any()), corrected=corrected)
+        pose, shape, ijk_to_organ = _central_pose(self._motion, path), (0, 0, 0, 0), np.eye(4)
+        if not np.array_equal(headers.line[rows], np.arange(self._n_lines)):
+            fault = "Lines of k-space are missing or repeated."
+        elif not fault:
+            try:
+                plane = self._plane_in_organ(headers.plane_to_ras[rows], path if corrected else None)
+                coils, samples = readouts.shape[1:] if len(rows) == len(readouts) else readouts[rows].shape[1:]
+                shape, span_mm = (1, coils, len(rows), samples), headers.field_of_view_mm[central]
+                slice_mm = self._slice_mm(arrived_s) or span_mm / samples
+                ijk_to_organ = _reconstructed(np.zeros(shape[2:], np.complex64), span_mm, slice_mm, plane)[1]
+            except (InputError, RecordError) as error:
+                fault = str(error)
+        time_s, duration_s = float(times_s[len(rows) // 2]), float(np.ptp(times_s))
+        load = partial(self._load, int(headers.id[0]), int(headers.id[-1]), rows)
+        return Scan(time_s, duration_s, fault, shape, ijk_to_organ, pose, path, load, is_kspace=True)
+
+    def _load(self, first_id: int, last_id: int, rows: np.ndarray) -> np.ndarray:
+        return self._record.readouts.between(first_id, last_id)[rows].swapaxes(0, 1)
+
+    def _plane_in_organ(self, applied: np.ndarray, followed: Path | None) -> np.ndarray:
+        """`applied` is each line's plane as the scanner reported it."""
+        if np.isnan(applied).any():
+            if self._plane is None:
+                raise InputError("The readouts do not say which plane was scanned: prescribe one.")
+            return self._plane
+        if followed is None or self._plane is None:
+            return applied[len(applied) // 2]
+        poses = np.array([self._motion.organ_to_scanner(each) for each in followed.displacements_mm])
+        planes = np.linalg.solve(poses, applied)
+        if (lag_mm := math.sqrt(np.sum((planes[..., 3] - self._plane[:, 3]) ** 2) / len(planes))) > _MOST_LAG_MM:
+            raise InputError(f"The scanner's plane was {lag_mm:.1f} mm from the organ's.")
+        return np.column_stack([planes[len(planes) // 2, :, :3], self._plane[:, 3]])
+
+    def _slice_mm(self, time_s: float) -> float | None:
+        """Readouts do not give it, but a recent image does."""
+        geometry = self._record.images.during(time_s - _LATEST_IMAGE_S, time_s).headers().ijk_to_ras
+        return float(np.linalg.norm(geometry[-1, :3, 2])) if len(geometry) else None
