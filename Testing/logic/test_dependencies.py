@@ -57,7 +57,8 @@ def in_slicer(request, monkeypatch):
 
 
 def test_the_requirements_are_those_of_pyproject_less_slicers_own_and_the_command_lines():
-    left_out = {Requirement(line).name for line in listed(ROOT / "slicer-versions.txt")} | {"packaging", "vtk", "tqdm"}
+    left_out = {Requirement(line).name for line in listed(ROOT / "slicer-versions.txt")} | {"packaging", "vtk"}
+    left_out |= {"psutil", "tqdm"}  # for the benchmarks and the command line
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     expected = {line for line in project if Requirement(line).name not in left_out}
     assert listed(ROOT / "Resources" / "requirements.txt") == expected
