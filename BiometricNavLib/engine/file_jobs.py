@@ -2,7 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.files.echoes import read_echoes
@@ -14,6 +18,14 @@ from BiometricNavLib.tracking.settings import TrainingSettings
 from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import track
 from BiometricNavLib.tracking.training import train
+
+_MAPS = ("change_c", "uncertainty_c", "dose_cem43", "dose_lower_cem43", "dose_upper_cem43")
+_SCAN_WORDS = {
+    "echo_time_s": "the echo time (echo_time_s=)",
+    "field_t": "the field (field_t=)",
+    "pixel_mm": "the pixel size (pixel_mm=)",
+    "times_s": "the time between frames (frame_interval_s=)",
+}
 
 
 def _share_out(options: dict[str, Any], *takers: Callable[..., Any]) -> list[dict[str, Any]]:
@@ -52,4 +64,48 @@ def track_file(echoes: str, table: bytes, options: dict[str, Any], progress: Pro
         "track": vars(tracked),
         "times_s": times_s,
         "summary": [*tracked.summary(), *(f"Note: {note}" for note in recording.notes)],
+    }
+
+
+def measure_temperature(
+    path: str, options: dict[str, Any], out: str, progress: Progress, placed: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Measure one slice, and save its maps in the folder `out`. `placed` has the geometry and times of bare arrays."""
+    from BiometricNavLib.files.phase import read_phase
+    from BiometricNavLib.files.phase_images import UNPLACED, PhaseImages
+    from BiometricNavLib.thermometry.series import temperature
+
+    reading, choice, given = _share_out(options, read_phase, PhaseImages.time_series, temperature)
+    phase = read_phase(path, progress=progress, **reading)
+    series, notes = phase.time_series(**choice), [note for note in phase.notes if not (placed and note == UNPLACED)]
+    if placed:
+        series = replace(series, pixel_mm=tuple(np.linalg.norm(placed["ijk_to_ras"][:3, 1::-1], axis=0)), **placed)
+    stated = {name: getattr(series, name) for name in ("echo_time_s", "field_t", "pixel_mm")}
+    notes += [
+        f"{name} {given[name]} is used, although the images say {np.mean(value):g}."
+        for name, value in stated.items()
+        if name in given and value is not None and not np.allclose(given[name], value, rtol=0.01)
+    ]
+    if "frame_interval_s" not in given:
+        stated["times_s"] = None if series.times_s is None else series.times_s - series.times_s[0]
+    settings: dict[str, Any] = stated | {"valid": series.valid} | given
+    if missing := [_SCAN_WORDS[name] for name in stated if settings[name] is None]:
+        raise InputError(" ".join([f"The images do not state {' or '.join(missing)}: give what is missing.", *notes]))
+    heat = temperature(series.images, progress=progress, **settings)
+    if not heat.valid[given["baselines"] :].any():
+        raise InputError(f"No frame after the baselines could be measured. {heat.reasons[-1]}")
+    np.savez(Path(out, "maps.npz"), magnitude=np.abs(series.images), **{name: getattr(heat, name) for name in _MAPS})
+    row_mm, column_mm = np.broadcast_to(settings["pixel_mm"], 2)
+    hottest = np.nanargmax(heat.peak_c)
+    return {
+        "ijk_to_ras": series.ijk_to_ras if series.pixel_mm else series.ijk_to_ras * [column_mm, row_mm, 1, 1],
+        "curve": [heat.times_s, heat.peak_c, heat.peak_uncertainty_c],
+        "reasons": heat.reasons,
+        "summary": [
+            f"{heat.state.capitalize()}: at most {heat.peak_c[hottest]:+.1f} °C, at {heat.times_s[hottest]:.1f} s",
+            f"Frames: {len(heat.valid)}, of which {np.sum(~heat.valid)} invalid",
+            f"Echo time {1e3 * settings['echo_time_s']:g} ms, field {settings['field_t']:.3g} T",
+            *(f"ALARM at {alarm.time_s:.1f} s: {alarm.message}" for alarm in heat.alarms),
+            *(f"Note: {note}" for note in notes),
+        ],
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from BiometricNavLib.engine.file_jobs import track_file, train_from_files
+from BiometricNavLib.engine.file_jobs import measure_temperature, track_file, train_from_files
 from BiometricNavLib.engine.stretch import open_stretch
 from BiometricNavLib.engine.training_job import make_table, measure_coverage
 from BiometricNavLib.engine.verification_job import verify
@@ -26,4 +26,5 @@ JOBS: dict[str, Callable[..., dict[str, Any]]] = {
     "wiring": _wiring,
     "train_from_files": train_from_files,
     "track_file": track_file,
+    "measure_temperature": measure_temperature,
 }

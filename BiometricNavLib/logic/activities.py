@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,18 @@ from BiometricNavLib.logic.live_views import LiveViews
 from BiometricNavLib.logic.node_inputs import as_file
 from BiometricNavLib.logic.review import RecordReview, Review, TrackReview
 from BiometricNavLib.logic.session import Session
-from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.logic.steps import PROCEDURES, THERMAL
 from BiometricNavLib.logic.virtual_patient import show_virtual_patient
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.simulation.suite_process import SuiteProcess
-from BiometricNavLib.simulation.suite_settings import SuiteSettings
+from BiometricNavLib.simulation.suite_settings import FAST_LIVER_THERMOMETRY, SuiteSettings
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.table import MappingTable
 
 _DEEP_BREATH = 1.5
 _VIRTUAL_TRAINING_S, _VIRTUAL_VERIFICATION_S = 12.0, 8.0
+_VIRTUAL_GATE = {"address": {"role": "server", "port": 0}, "tolerance_mm": 40.0}
+"""On loopback. The virtual device steers its focus, so the tolerance covers the breath."""
 
 
 def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resume: bool = False) -> Activity[None]:
@@ -51,17 +54,24 @@ def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resum
             results={task: lines for task, lines in logic.settings.results.items() if task == "table"}
         )
         logic.views.hide_image()
+        logic.thermometry.forget_limits()
         logic.views.restart_scrolling()
 
 
+def virtual_settings(logic: LogicBase, changes: dict[str, Any]) -> SuiteSettings:
+    usual = asdict(FAST_LIVER_THERMOMETRY) if logic.settings.procedure == THERMAL else {}
+    return SuiteSettings.from_dict(usual | {"echo_port": 0, "scanner_port": 0} | changes)
+
+
 def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Path, automatic: bool) -> Activity[None]:
-    if automatic:
+    thermal = logic.settings.procedure == THERMAL
+    if automatic and not thermal:
         logic.change_settings(procedure="Tracked imaging")
     logic.suite = suite = SuiteProcess(settings, python=child_python())
     try:
         target_mm = show_virtual_patient(logic.views, settings.phantom)
         yield from until_ready(suite, "Starting the virtual suite")
-        yield from start_engine(logic, suite_profile(suite), record_path)
+        yield from start_engine(logic, suite_profile(suite, gate=_VIRTUAL_GATE if thermal else {}), record_path)
     except BaseException:
         logic.suite = None
         suite.close()
@@ -69,6 +79,8 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
     assert logic.session is not None
     logic.session.command("set_plane", plane_to_organ=np.array(settings.plane_to_ras))
     logic.session.command("set_target", target_organ_mm=target_mm)
+    if thermal:
+        suite.connect_gate(logic.session.gate_port)
     if not automatic:
         logic.session.command("set_trigger", trigger="free")
         return
@@ -77,7 +89,10 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
     logic.show_step("verify")
     yield from task(logic, "verify", seconds=_VIRTUAL_VERIFICATION_S)
     logic.session.command("set_sequence", sequence="imaging")
-    logic.show_step("track")
+    logic.show_step("baselines" if thermal else "track")
+    if thermal:
+        yield from record_baselines(logic, _VIRTUAL_TRAINING_S)
+        logic.show_step("temperature")
 
 
 def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, Any]]:
@@ -93,7 +108,7 @@ def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, An
 
 def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
     assert logic.session is not None
-    with _breathing_deeply(logic):
+    with breathing_deeply(logic):
         table_id = (yield from task(logic, name, **arguments))["table_id"]
     with open_record(logic.session.record_path) as record:
         while not any(version.id == table_id for version in record.versions("table")):
@@ -103,8 +118,14 @@ def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
         logic.keep_table(MappingTable.from_bytes(record.payload(table_id)))
 
 
+def record_baselines(logic: LogicBase, seconds: float) -> Activity[None]:
+    given = {"method": logic.settings.thermometry_method, "body_c": logic.settings.body_c} | logic.thermometry.scan
+    with breathing_deeply(logic):
+        yield from task(logic, "record_baselines", seconds=seconds, **given)
+
+
 @contextmanager
-def _breathing_deeply(logic: LogicBase) -> Iterator[None]:
+def breathing_deeply(logic: LogicBase) -> Iterator[None]:
     """The virtual patient does as an operator would ask of a real one."""
     if suite := logic.suite:
         suite.send("depth", scale=_DEEP_BREATH)
@@ -172,3 +193,4 @@ def _show_review(logic: LogicBase, review: Review) -> None:
     logic.show_step("review")
     logic.review = review
     review.show_all()
+    logic.show_step("review")  # A record with temperatures has its own layout.

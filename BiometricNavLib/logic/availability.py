@@ -43,6 +43,19 @@ def _verifiable(logic: "LogicBase") -> str:
     return logic.status.why_not_steering if follows else ""
 
 
+def _scan_known(logic: "LogicBase") -> str:
+    return "" if all(logic.thermometry.scan.values()) else "Give the echo time and the field first."
+
+
+def _measuring(logic: "LogicBase") -> str:
+    return "" if logic.status.temperature else "Record baselines first."
+
+
+def _virtual_therapy(logic: "LogicBase") -> str:
+    has_device = logic.suite and logic.session and logic.session.profile.gate.address
+    return "" if has_device else "Only the virtual suite of a thermal therapy can be told to sonicate."
+
+
 NEEDS: dict[str, tuple[_Need, ...]] = {
     "start": (_idle, _stopped),
     "start_virtual_suite": (_idle, _stopped),
@@ -69,6 +82,14 @@ NEEDS: dict[str, tuple[_Need, ...]] = {
     "arm": (_running, lambda logic: logic.status.why_not_armable),
     "disarm": (_running,),
     "patient": (lambda logic: "" if logic.suite else "Only the virtual patient takes orders.",),
+    "describe_scan": (lambda logic: "The virtual scanner states its own." if logic.suite else "",),
+    "record_baselines": (_idle, _running, _scanner, _scan_known),
+    "stop_thermometry": (_idle, _running, _measuring),
+    "check_sonication": (_idle, _running, _measuring),
+    "set_limits": (_running,),
+    "sonicate": (_virtual_therapy, _measuring, lambda logic: "" if logic.status.gate_armed else "Arm the gate first."),
+    "measure": (_idle, _stopped),
+    "show_frame": (lambda logic: "" if logic.thermometry.browser else "Measure a series first.",),
     "open_record": (_idle,),
     "scrub": (lambda logic: "" if logic.review else "Open a record first.",),
 }

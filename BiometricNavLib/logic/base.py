@@ -13,6 +13,7 @@ from BiometricNavLib.logic.activity import Activity, Stage
 from BiometricNavLib.logic.availability import NEEDS
 from BiometricNavLib.logic.settings import Settings, SettingsNode
 from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.logic.thermometry import Thermometry
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
 from BiometricNavLib.simulation.suite_process import SuiteProcess
 
@@ -45,6 +46,7 @@ class LogicBase:
         """Why the last activity, or the engine, ended badly."""
         self._work: Activity[Any] | None = None
         self._settings = SettingsNode(scene)
+        self.thermometry: Thermometry = Thermometry(self)
         self._observers = [scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_scene_close())]
 
     def __enter__(self) -> Self:
@@ -96,7 +98,7 @@ class LogicBase:
             self.views.restart_scrolling()
             self.views.hide_image()
             self.views.show_tracking("idle")
-        self.views.show_step(step)
+        self.views.show_step(self.thermometry.layout(step))
 
     def why_not(self, action: str) -> str:
         """What the method of this name still needs; empty if it can be called."""
@@ -132,6 +134,7 @@ class LogicBase:
                 self.cancel()
                 self.end_session()
                 self.failure = error
+        self.thermometry.poll()
         self._advance()
 
     def wait(
@@ -161,6 +164,7 @@ class LogicBase:
     def end_session(self) -> None:
         session, self.session, self.live_views = self.session, None, None
         if session:
+            self.thermometry.display.close()
             session.close()
             if self.views.tracking_state in ("tracking", "lost") and not self.reviewing:
                 self.views.show_tracking("stale")
@@ -176,6 +180,7 @@ class LogicBase:
 
     def end_review(self) -> None:
         if self.review:
+            self.thermometry.display.close()
             self.review.close()
         self.review = None
 

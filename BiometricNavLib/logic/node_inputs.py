@@ -47,7 +47,7 @@ def as_points(source: Any, count: int, name: str, organ: Any = None) -> list[np.
         points = np.atleast_2d(real_array(name, source))
     else:
         points = slicer.util.arrayFromMarkupsControlPoints(source)[: source.GetNumberOfDefinedControlPoints()]
-        placement = _placement(source, organ)
+        placement = placement_of(source, organ)
         points = points @ placement[:3, :3].T + placement[:3, 3]
     if len(points) < count:
         raise InputError(f"{name} needs {count} point{'s' * (count > 1)}: place {'them' if count > 1 else 'it'} first.")
@@ -77,10 +77,10 @@ def as_plane(source: Any, through_mm: np.ndarray, organ: Any) -> np.ndarray:
         raise InputError(
             f"{source.GetName()!r} gives no plane: use a placed plane markup, a linear transform or a volume."
         )
-    return checked_pose("The plane", _placement(source, organ) @ local)
+    return checked_pose("The plane", placement_of(source, organ) @ local)
 
 
-def _placement(node: Any, organ: Any) -> np.ndarray:
+def placement_of(node: Any, organ: Any) -> np.ndarray:
     """From the node's own frame to the world, leaving out the organ's present motion."""
     placement, parent = np.eye(4), node.GetParentTransformNode()
     while parent is not None and parent is not organ:

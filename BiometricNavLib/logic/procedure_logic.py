@@ -18,7 +18,6 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic import node_inputs
 from BiometricNavLib.logic.base import LogicBase
 from BiometricNavLib.logic.dependencies import ensure_packages
-from BiometricNavLib.simulation.suite_settings import SuiteSettings
 
 _Path = str | os.PathLike[str]
 
@@ -44,7 +43,7 @@ class ProcedureLogic(LogicBase):
     ) -> None:
         """Start a virtual patient and scanner, and the engine. If `automatic`, go on to train, verify and image."""
         activities = self._prepare("start_virtual_suite")
-        settings = SuiteSettings.from_dict({"echo_port": 0, "scanner_port": 0} | suite_settings)
+        settings = activities.virtual_settings(self, suite_settings)
         self.stop()
         self.begin(
             "the virtual suite",
@@ -64,7 +63,7 @@ class ProcedureLogic(LogicBase):
     def set_beam(self, line: Any) -> None:
         """Show the beam in 3D, from a line markup or two RAS points: the probe's face, and the beam's end."""
         start_mm, end_mm = node_inputs.as_points(line, 2, "The beam")
-        self.views.show_beam(start_mm, end_mm - start_mm, float(np.linalg.norm(end_mm - start_mm)))
+        self.thermometry.set_beam(start_mm, end_mm)
 
     def test_wiring(self) -> None:
         activities = self._prepare("test_wiring")
@@ -209,6 +208,7 @@ class ProcedureLogic(LogicBase):
         if self.settings.step != "review":
             self.show_step("review")
         self.review.show(time_s)
+        self.thermometry.poll()
 
     def _command(self, name: str, **arguments: Any) -> None:
         self.require(name)

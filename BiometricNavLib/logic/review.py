@@ -111,7 +111,8 @@ class RecordReview(Review):
         else:
             pose, text = self._show_position(self._table(position.table_id), position.position_mm)
             text += "; gate open" * position.gate_open
-        views.show_target(**commands.get("set_target", {"target_organ_mm": None}))
+        aim = commands.get("set_target", {})
+        views.show_target(aim.get("target_organ_mm"), aim.get("focus_ras_mm"))
         plane = np.array(commands["set_plane"]["plane_to_organ"]) if "set_plane" in commands else None
         steered = plane is not None and pose is not None and moment.readout is not None and moment.readout.corrected
         views.show_plane(pose @ plane if steered else plane)  # type: ignore[operator]

@@ -59,6 +59,10 @@ class Session:
             )
         return status
 
+    @property
+    def gate_port(self) -> int:
+        return self._engine.wait_ready()["gate_port"]
+
     def connect(self) -> Activity[None]:
         yield from until_ready(self._engine, "Starting the engine")
         self._link = ViewerLink(self._scene, self._engine.wait_ready()["viewer_port"], self._engine.token)

@@ -27,6 +27,14 @@ class Settings:
     method: str = "default"
     depth_mm: list[float] | None = None
     """The depth window, from the first sample; None to have training find it."""
+    echo_time_s: float = 0.0
+    field_t: float = 0.0
+    """Both are of the thermometry sequence, and 0 until they are given."""
+    body_c: float = 37.0
+    thermometry_method: str = "default"
+    baselines_s: float = 20.0
+    overlay_from_c: float = 4.0
+    overlay_to_c: float = 20.0
     record_path: str = ""
     """The record last written or opened."""
     results: dict[str, list[str]] = field(default_factory=dict)

@@ -29,6 +29,7 @@ class ReviewForm(StepForm):
         self.show(ui.timeSlider, minimum=lambda: logic.review.start_s if logic.review else 0.0)
         self.value(ui.timeSlider, lambda: logic.review.time_s if logic.review else 0.0, logic.scrub, "scrub")
         self.show_text(ui.momentLabel, lambda: logic.review.description if logic.review else "")
+        self.show_text(ui.temperatureLabel, lambda: logic.thermometry.display.reading.words if logic.reviewing else "")
         self.show_result("review")
 
     def _track(self, path: str) -> None:

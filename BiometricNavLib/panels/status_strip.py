@@ -6,6 +6,7 @@ import qt
 import slicer
 
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+from BiometricNavLib.logic.steps import THERMAL
 from BiometricNavLib.panels.form import Form
 
 _GREEN, _RED, _PURPLE, _BLUE, _AMBER, _GREY = "#157a3a", "#c62828", "#8e1b9e", "#1f5fa8", "#a85a00", "#555d66"
@@ -35,6 +36,8 @@ class StatusStrip(Form):
             ui.recordLabel,
             styleSheet=lambda: _tile(_GREEN if logic.status.recording else _RED if logic.session else _GREY, 16),
         )
+        self.show_text(ui.temperatureLabel, self._temperature)
+        self.show(ui.temperatureLabel, styleSheet=lambda: _tile(_RED if logic.thermometry.live.warning else _GREY, 20))
         self.show_text(ui.connectionsLabel, self._connections)
         self.show(
             ui.connectionsLabel, styleSheet=lambda: _tile(_GREY if all(logic.status.connections.values()) else _RED, 14)
@@ -86,6 +89,11 @@ class StatusStrip(Form):
         latency_ms = self.logic.status.latency_ms
         return f"Latency {latency_ms:.2f} ms" if math.isfinite(latency_ms) else "Latency: none"
 
+    def _temperature(self) -> str:
+        logic = self.logic
+        expected = logic.session and (logic.status.temperature or logic.settings.procedure == THERMAL)
+        return logic.thermometry.live.words if expected else ""
+
     def _connections(self) -> str:
         links = self.logic.status.connections
         return "     ".join(f"{name.capitalize()} {'connected' if up else 'DOWN'}" for name, up in links.items())
@@ -93,13 +101,14 @@ class StatusStrip(Form):
     def _summary(self) -> str:
         status = self.logic.status
         parts = [self._state(), self._gate(), f"{status.echo_rate_hz:,.0f} echoes/s", self._latency()]
+        parts += filter(None, [self._temperature()])
         parts.append("Recording" if status.recording else "NOT RECORDING")
         parts += [f"{name.upper()} DOWN" for name, up in status.connections.items() if not up]
         return "   |   ".join(parts + ["ALARM"] * bool(status.alarms))
 
     def _warnings(self) -> str:
         logic, status = self.logic, self.logic.status
-        lines = [str(logic.failure or ""), *status.alarms]
+        lines = [str(logic.failure or ""), *status.alarms, *status.warnings]
         if status.reason and status.state in ("lost", "stale"):
             lines.append(f"No position: {status.reason}.")
         if logic.reviewing and logic.session:

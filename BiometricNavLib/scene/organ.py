@@ -62,11 +62,11 @@ class Organ:
     def carry(self, node: Node) -> None:
         """Make a node follow the organ. One that has transforms keeps them: the outermost is carried."""
         self._check(node)
-        chain = _with_parents(node)
+        chain = with_parents(node)
         if self.transform not in chain:
             if self._nodes.find(SCANNER_IMAGE) in chain:
                 raise InputError("The scanner's image is already in the scanner frame, and would be moved twice.")
-            if chain[-1] in _with_parents(self.transform):
+            if chain[-1] in with_parents(self.transform):
                 raise InputError("A transform above the organ's transform, and what hangs from it, cannot be carried.")
             chain[-1].SetAndObserveTransformNodeID(self.transform.GetID())
         self.refresh()
@@ -74,7 +74,7 @@ class Organ:
     def release(self, node: Node) -> None:
         """Undo `carry`: the node returns to its reference position and its own colours."""
         self._check(node)
-        for link in _with_parents(node):
+        for link in with_parents(node):
             if link.GetParentTransformNode() is self.transform:
                 link.SetAndObserveTransformNodeID(None)
         self.refresh()
@@ -85,7 +85,7 @@ class Organ:
         followers = [
             node
             for node in self._nodes.of_class("vtkMRMLDisplayableNode")
-            if transform in _with_parents(node)[1:] and not node.IsA("vtkMRMLTransformNode")
+            if transform in with_parents(node)[1:] and not node.IsA("vtkMRMLTransformNode")
         ]
         self._marks.mark_only(followers if state in _WARNINGS else [])
         if state in _WARNINGS:
@@ -117,7 +117,7 @@ class Organ:
             raise InputError("Only a volume, model, markup, segmentation or transform of this scene can be carried.")
 
 
-def _with_parents(node: Node) -> list[Node]:
+def with_parents(node: Node) -> list[Node]:
     chain = [node]
     while (parent := chain[-1].GetParentTransformNode()) is not None:
         chain.append(parent)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from BiometricNavLib.scene.anatomy import Anatomy
+from BiometricNavLib.scene.heat_views import HeatViews
 from BiometricNavLib.scene.nodes import Node, Nodes
 from BiometricNavLib.scene.organ import ORGAN, Organ
 from BiometricNavLib.scene.scanner_image import ScannerImage
@@ -25,6 +26,7 @@ class ProcedureScene:
         image = self._image = ScannerImage(nodes, views, organ)
         anatomy = Anatomy(nodes, views, organ)
 
+        self.heat = HeatViews(nodes, views, organ)
         self.find = nodes.find
         self.show_step = views.show_step
         self.show_echo, self.append_m_mode = signals.show_echo, signals.append_m_mode

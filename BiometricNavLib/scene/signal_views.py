@@ -98,15 +98,19 @@ class SignalViews:
 
     def show_coverage(self, edges_mm: ArrayLike, counts: ArrayLike) -> None:
         """Plot a histogram of training echoes: counts (bins,) between edges (bins + 1,)."""
-        heights = shaped("The counts", counts, "bins", finite=True)
-        edges = shaped("The edges", edges_mm, len(heights) + 1, finite=True)
-        margin_mm = 0.05 * np.ptp(edges) or 1
-        self._coverage.set_axes(
-            "Position (mm)", (edges.min() - margin_mm, edges.max() + margin_mm), (0, 1.15 * heights.max(initial=1))
-        )
-        # Outlines, because VTK's bars have a width in pixels and would not show which positions they cover.
-        outline_mm = np.column_stack([edges[:-1], edges[:-1], edges[1:], edges[1:]]).ravel()
-        self._coverage.draw("bins", outline_mm, {"Echoes": Series(np.outer(heights, [0, 1, 1, 0]).ravel())})
+        show_histogram(self._coverage, edges_mm, counts)
+
+
+def show_histogram(chart: Chart, edges_mm: ArrayLike, counts: ArrayLike) -> None:
+    heights = shaped("The counts", counts, "bins", finite=True)
+    edges = shaped("The edges", edges_mm, len(heights) + 1, finite=True)
+    margin_mm = 0.05 * np.ptp(edges) or 1
+    chart.set_axes(
+        "Position (mm)", (edges.min() - margin_mm, edges.max() + margin_mm), (0, 1.15 * heights.max(initial=1))
+    )
+    # Outlines, because VTK's bars have a width in pixels and would not show which positions they cover.
+    outline_mm = np.column_stack([edges[:-1], edges[:-1], edges[1:], edges[1:]]).ravel()
+    chart.draw("bins", outline_mm, {chart.y_title: Series(np.outer(heights, [0, 1, 1, 0]).ravel())})
 
 
 def _brightest(history: np.ndarray) -> float:

@@ -31,7 +31,7 @@ class StaleMarks:
 
     def remove_banner(self) -> None:
         """A view draws only the legends that are added after it, so new views need a new banner."""
-        if (holder := self._nodes.find(BANNER)) and (legend := _legend(holder)):
+        if (holder := self._nodes.find(BANNER)) and (legend := legend_of(holder)):
             self._nodes.scene.RemoveNode(legend)
 
     def mark_only(self, stale: list[Node]) -> None:
@@ -46,11 +46,11 @@ class StaleMarks:
 
         Slicer announces no save. So words for `once_saved` are there all along, hidden by a node that is not saved.
         """
-        holder = self._nodes.get(BANNER, "vtkMRMLModelNode", "Tracking banner", _style_holder, part=True)
+        holder = self._nodes.get(BANNER, "vtkMRMLModelNode", "Tracking banner", style_holder, part=True)
         holder.GetDisplayNode().SetVisibility(True)
-        if (legend := _legend(holder)) is None:
+        if (legend := legend_of(holder)) is None:
             legend = self._nodes.scene.AddNewNodeByClass("vtkMRMLColorLegendDisplayNode")
-            _style_banner(legend)
+            style_banner(legend)
             views = self._nodes.of_class("vtkMRMLAbstractViewNode")
             legend.SetViewNodeIDs([view.GetID() for view in views if is_anatomical(view)])
             holder.AddAndObserveDisplayNodeID(legend.GetID())
@@ -113,17 +113,17 @@ def _override(display: Node, segment: str, colour: Colour) -> None:
     display.SetSegmentOverrideColor(segment, *colour)
 
 
-def _legend(holder: Node) -> Node | None:
+def legend_of(holder: Node) -> Node | None:
     displays = (holder.GetNthDisplayNode(number) for number in range(holder.GetNumberOfDisplayNodes()))
     return next((display for display in displays if display and display.IsA("vtkMRMLColorLegendDisplayNode")), None)
 
 
-def _style_holder(display: Node) -> None:
+def style_holder(display: Node) -> None:
     display.SetVisibility2D(True)
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
 
 
-def _style_banner(legend: Node) -> None:
+def style_banner(legend: Node) -> None:
     legend.SetOrientation(legend.Horizontal)
     legend.SetSize(0.001, 1.0)  # no room for the colour bar
     legend.SetPosition(0.5, 1.0)

@@ -107,6 +107,11 @@ class Views:
         else:
             aim_slice(view, volume)
 
+    def layers(self, role: str) -> tuple[Node, Node] | None:
+        """The role's slice view and its composite node, once a layout has made the view."""
+        view = self._view(role, "vtkMRMLSliceNode")
+        return None if view is None else (view, self._composite(view))
+
     def fit_anatomy(self) -> None:
         if (view := self._view(ANATOMY, "vtkMRMLViewNode")) is None:
             return

@@ -32,11 +32,11 @@ def fill_model(node: Node, surface: Any) -> None:
         _refill(node.GetPolyData(), surface)
 
 
-def fill_volume(node: Node, voxels: np.ndarray, ijk_to_ras: np.ndarray) -> None:
+def fill_volume(node: Node, voxels: np.ndarray, ijk_to_ras: np.ndarray, dtype: type = np.float32) -> None:
     """`voxels` is (slices, rows, columns)."""
     image = vtk.vtkImageData()
     image.SetDimensions(voxels.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(voxels.astype(np.float32, copy=False).ravel(), deep=True))
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.astype(dtype, copy=False).ravel(), deep=True))
     with slicer.util.NodeModify(node):
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
         if node.GetImageData() is None:

@@ -86,7 +86,7 @@ def test_each_procedure_shows_only_its_steps(desktop, module):
 
     assert shown() == ["1. Set up", "2. Train", "3. Verify", "4. Track", "5. Review"]
     desktop.fill_in(module.panel.ui.procedureBox, "Recorded data")
-    assert shown() == ["1. Train", "2. Review"]
+    assert shown() == ["1. Train", "2. Temperature", "3. Review"]
 
 
 def test_every_disabled_button_says_what_is_missing(module):

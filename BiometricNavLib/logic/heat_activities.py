@@ -1,0 +1,56 @@
+"""Thermometry's long work. Import this only once the packages are installed."""
+
+import os
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from BiometricNavLib.errors import InputError
+from BiometricNavLib.logic.activities import task
+from BiometricNavLib.logic.activity import Activity, Stage, in_worker
+from BiometricNavLib.logic.base import LogicBase
+from BiometricNavLib.logic.phase_nodes import write_phase_nodes
+from BiometricNavLib.logic.steps import RECORDED
+from BiometricNavLib.scene.heat_maps import PeakCurve
+
+_VIRTUAL_TEST_W = 5.0
+
+
+def check_sonication(logic: LogicBase, seconds: float) -> Activity[None]:
+    """With a real device, it is the operator who arms the gate and fires, once this has begun."""
+    session, suite = logic.session, logic.suite
+    assert session is not None
+    with closing(task(logic, "check_sonication", seconds=seconds)) as watching, ExitStack() as ending:
+        stage = next(watching)
+        if suite and session.profile.gate.address:
+            session.command("arm")
+            suite.send("sonicate", power_w=_VIRTUAL_TEST_W, seconds=seconds, mode="steered")
+            ending.callback(suite.tell, event="stop_sonication", arguments={})
+        yield stage
+        yield from watching
+
+
+def measure(logic: LogicBase, source: Any, options: dict[str, Any]) -> Activity[None]:
+    settings = logic.settings
+    options = {"method": settings.thermometry_method, "body_c": settings.body_c} | options
+    with tempfile.TemporaryDirectory() as scratch:
+        if isinstance(source, str | os.PathLike):
+            if isinstance(magnitude := options.get("magnitude"), str | os.PathLike):
+                options["magnitude"] = str(Path(magnitude).absolute())
+            elif magnitude is not None:
+                raise InputError("With a file as the phase, the magnitude must be a file too.")
+            arguments = {"path": str(Path(source).absolute()), "options": options}
+        else:
+            arguments = write_phase_nodes(source, options, Path(scratch))
+        result = yield from in_worker("measure_temperature", out=scratch, **arguments)
+        with np.load(Path(scratch, "maps.npz")) as stored:
+            maps = dict(stored)
+    curve = PeakCurve(*result["curve"])
+    for fraction in logic.views.heat.series.load(maps, result["ijk_to_ras"], curve, result["reasons"]):
+        yield Stage("Making the sequences", fraction)
+    logic.keep_result("series", result["summary"])
+    logic.change_settings(procedure=RECORDED)
+    logic.show_step("temperature")

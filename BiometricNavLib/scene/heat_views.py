@@ -1,0 +1,120 @@
+"""All that the scene shows of temperature."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from BiometricNavLib.scene.charts import BLUE, GREY, ORANGE, RED, Chart, Series
+from BiometricNavLib.scene.heat_maps import HeatMap, PeakCurve, enclosing_surface
+from BiometricNavLib.scene.heat_overlay import HeatOverlay, style_outline
+from BiometricNavLib.scene.heat_series import HeatSeries
+from BiometricNavLib.scene.nodes import ROLE, Node, Nodes
+from BiometricNavLib.scene.organ import Organ
+from BiometricNavLib.scene.signal_views import show_histogram
+from BiometricNavLib.scene.views import SCANNER_IMAGE, Views
+from BiometricNavLib.scene.vtk_arrays import fill_model
+
+PROBE_COLOURS = [BLUE, (0.17, 0.6, 0.33), (0.5, 0.35, 0.7), (0.1, 0.65, 0.7), (0.55, 0.35, 0.2), (0.2, 0.2, 0.2)]
+_PROBES = "BiometricNav.Probes"
+_BAND_COLOUR, _PROBE_COLOUR, _LIMIT_COLOUR = (0.93, 0.66, 0.62), (0.25, 0.65, 1.0), (0.75, 1.0, 0.3)
+_MARKUPS = {"Probes": "vtkMRMLMarkupsFiducialNode", "Region": "vtkMRMLMarkupsClosedCurveNode"}
+
+
+class HeatViews:
+    def __init__(self, nodes: Nodes, views: Views, organ: Organ) -> None:
+        self._nodes, self._organ = nodes, organ
+        self.overlay = HeatOverlay(nodes, views, SCANNER_IMAGE, "Temperature", "Temperature rise")
+        self.series = HeatSeries(nodes, views)
+        self._peak = Chart(nodes, views, "Peak", "Peak temperature", "Rise (°C), ± 2 SD")
+        self.show_coverage = partial(show_histogram, Chart(nodes, views, "BaselineCoverage", "Baselines", "Frames"))
+        self._probes = Chart(nodes, views, "ProbeCurves", "Probe temperatures", "Rise (°C)", legend=True)
+
+    def show_map(self, heat: HeatMap) -> None:
+        """Over the scanner's image. The map is in the organ frame, so the organ's transform alone moves it."""
+        overlay = self.overlay
+        overlay.show_change(heat.change_c, heat.ijk_to_ras)
+        overlay.show_dose(heat.dose_lower_cem43, heat.ijk_to_ras)
+        for node in (overlay.change, overlay.unmeasured, overlay.contour):
+            if node.GetParentTransformNode() is not self._organ.transform:
+                self._organ.carry(node)
+        self._mark_target("Cross2D")  # A ball would hide the hottest pixels.
+
+    def hide_map(self) -> None:
+        self.overlay.remove()
+        self._mark_target("Sphere3D")
+
+    def _mark_target(self, glyph: str) -> None:
+        if target := self._nodes.find("Target"):
+            target.GetDisplayNode().SetGlyphTypeFromString(glyph)
+
+    def show_curves(self, curve: PeakCurve, probes_c: Mapping[str, np.ndarray], cursor_s: float | None) -> None:
+        """Each probe has a value for each of the curve's times. An invalid frame is a gap, with a mark beneath."""
+        times_s, margin_c = curve.times_s, 2 * curve.uncertainty_c
+        start_s, end_s = times_s[[0, -1]] if len(times_s) else (0.0, 0.0)
+        # The probes' legend covers the right-hand end.
+        span_s = 10 * math.floor(start_s / 10), 10 * math.ceil((end_s + 0.2 * (end_s - start_s) + 1) / 10)
+        known_c = np.concatenate([curve.peak_c + margin_c, *probes_c.values(), [0, 8]])
+        range_c = 2 * math.floor(np.nanmin(known_c) / 2 - 0.5), 5 * math.ceil(np.nanmax(known_c) / 5 + 0.1)
+        peak = {
+            "Peak + 2 SD": Series(curve.peak_c + margin_c, _BAND_COLOUR, width=1.5),
+            "Peak - 2 SD": Series(curve.peak_c - margin_c, _BAND_COLOUR, width=1.5),
+            "Peak": Series(curve.peak_c, RED),
+            "Invalid": Series(
+                np.where(np.isnan(curve.peak_c), range_c[0] + 0.03 * np.ptp(range_c), np.nan), GREY, "marks"
+            ),
+        }
+        probes = {name: Series(probes_c[name], colour) for name, colour in zip(probes_c, PROBE_COLOURS, strict=False)}
+        for chart, series in ((self._peak, peak), (self._probes, probes)):
+            chart.set_axes("Time (s)", span_s, range_c)
+            chart.draw("values", times_s, series if len(times_s) else {})
+        cursor = {} if cursor_s is None else {"Time shown": Series(np.array(range_c, float), ORANGE)}
+        self._peak.draw("cursor", np.full(2, cursor_s or 0.0), cursor)
+
+    def clear_curves(self) -> None:
+        if self._nodes.find("Peak"):
+            self.show_curves(PeakCurve(*np.zeros((3, 0))), {}, None)
+
+    @property
+    def probe_points(self) -> Node | None:
+        chart = self._nodes.find("ProbeCurves")
+        return chart and chart.GetNodeReference(_PROBES)
+
+    def use_probe_points(self, points: Node | None) -> None:
+        self._probes.node.SetNodeReferenceID(_PROBES, points and points.GetID())
+
+    def new_markup(self, name: str) -> Node:
+        """Empty "Probes" or a "Region", in a colour that heat is not drawn in."""
+        scene = self._nodes.scene
+        node = scene.AddNewNodeByClass(_MARKUPS[name], scene.GenerateUniqueName(name))
+        node.CreateDefaultDisplayNodes()
+        node.SetControlPointLabelFormat("P%d")
+        display = node.GetDisplayNode()
+        display.SetSelectedColor(_PROBE_COLOUR if name == "Probes" else _LIMIT_COLOUR)
+        display.SetGlyphTypeFromString("Cross2D")
+        display.SetPropertiesLabelVisibility(False)
+        return node
+
+    def start_placing(self, markup: Node) -> None:
+        """Make the user's next clicks in a view add points to a markup."""
+        scene = self._nodes.scene
+        selection = scene.GetFirstNodeByClass("vtkMRMLSelectionNode")
+        selection.SetReferenceActivePlaceNodeClassName(markup.GetClassName())
+        selection.SetActivePlaceNodeID(markup.GetID())
+        interaction = scene.GetFirstNodeByClass("vtkMRMLInteractionNode")
+        interaction.SetPlaceModePersistence(markup.IsA("vtkMRMLMarkupsCurveNode"))
+        interaction.SetCurrentInteractionMode(interaction.Place)
+
+    def show_limits(self, regions: list[dict]) -> None:
+        """Outline the masks that the engine was given, which later edits of their sources do not change."""
+        for model in self._nodes.of_class("vtkMRMLModelNode"):
+            if (model.GetAttribute(ROLE) or "").startswith("Limit/"):
+                self._nodes.remove_node(model)
+        for number, region in enumerate(regions, 1):
+            style = partial(style_outline, _LIMIT_COLOUR)
+            model = self._nodes.get(f"Limit/{number}", "vtkMRMLModelNode", f"Limit {number}", style)
+            model.GetDisplayNode().SetOpacity(0.4)
+            fill_model(model, enclosing_surface(region["mask"] - 0.5, region["ijk_to_organ"]))
+            if region["frame"] == "organ":
+                self._organ.carry(model)
