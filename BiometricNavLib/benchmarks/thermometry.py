@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from scipy import fft
-from threadpoolctl import threadpool_limits
 
 from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.files.phase import read_phase
@@ -36,8 +35,7 @@ _QUIET_MINUTES = 30
 
 def measure(data_folder: Path | None) -> list[Figure]:
     """The unheated backgrounds are real where `data_folder` holds phase-dicom and kspace, and otherwise simulated."""
-    with threadpool_limits(1):
-        return [*_accuracy(), *_other_shapes(), *_vigilance(data_folder), *_speed()]
+    return [*_accuracy(), *_other_shapes(), *_vigilance(data_folder), *_speed()]
 
 
 def direct_spot_rad(image: np.ndarray, focus: tuple[float, float], pixel_mm: float) -> float:
@@ -101,7 +99,7 @@ def _accuracy() -> list[Figure]:
 
 
 def _other_shapes() -> list[Figure]:
-    figures = []
+    figures: list[Figure] = []
     for name, settings in {
         "an elongated focus": replace(_SCAN, source=Focus("elongated")),
         "two spots": replace(_SCAN, source=Focus("two spots")),

@@ -1,6 +1,7 @@
 """The default method: a Kalman filter on heat diffusion that gains freedom wherever the data demand it."""
 
 from collections import deque
+from copy import deepcopy
 from statistics import median_low
 
 import numpy as np
@@ -31,14 +32,16 @@ _LAG_WIDTHS = (1.0, 0.5)
 _LAG_WINDOW = 3.5
 """In widths."""
 _LAG_TO_SOURCE = 0.15
-_RIPPLE_SIGMAS = 3.5
+_RIPPLE_SIGMAS, _RIPPLE_IGNORED_C = 5.0, 1.0
 _IMPULSE = np.pad([[1.0]], 5)
 
 # Errors that the covariance leaves out.
 _UNSEEN_SHARE, _UNFOUND_SHARE = 0.05, 0.7
 """Heat too faint to be found, over one pixel's noise: once there is a spot, and before."""
 _SHAPE_ERROR = 0.003
-_FRAMES_AVERAGED = 3.0
+_FRAMES_AVERAGED, _SECONDS_AVERAGED = 4.0, 5.0
+_FRESH_SHARE = 0.6
+"""The part of the covariance that shows as error against a noiseless reference; the rest is allowance for change."""
 
 
 class HeatFilter:
@@ -72,8 +75,8 @@ class HeatFilter:
 
     def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray] | None:
         """The temperature change and its variance, (rows, columns) each; None for a frame spoilt by an artifact."""
+        elapsed_s = self._advance(time_s, interval_s, phase)
         state, drift = self.state, self._drift
-        elapsed_s = self._advance(time_s, interval_s)
         gain = min(max(phase.patch_gain, median_low(self._noise_gains)), _MAX_NOISE_GAIN)
         gain = gain if gain > 1.1 else 1.0
         self._weigh(phase.weight * (self._rad_per_c / gain) ** 2)
@@ -103,12 +106,15 @@ class HeatFilter:
 
         change_c = state.fields[0].copy()
         # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
-        variance = (1 + phase.fixed_share * (_FRAMES_AVERAGED - 1)) * state.variance_c2() + self._lag_variance
+        averaged = max(_FRAMES_AVERAGED, _SECONDS_AVERAGED / interval_s)
+        variance = (_FRESH_SHARE + phase.fixed_share * averaged) * state.variance_c2() + self._lag_variance
         unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
         variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6) + (_SHAPE_ERROR * change_c) ** 2
         if state.heated:
             doubt_c2 = self._lag_variance + trust / np.maximum(self._weight, 1e-6)
-            change_c[state.box] = without_ripple(change_c[state.box], _RIPPLE_SIGMAS * doubt_c2[state.box] ** 0.5)
+            change_c[state.box] = without_ripple(
+                change_c[state.box], _RIPPLE_SIGMAS * doubt_c2[state.box] ** 0.5 - _RIPPLE_IGNORED_C
+            )
             state.fit_box(horizon_s)
         return change_c, variance
 
@@ -128,20 +134,36 @@ class HeatFilter:
         threshold = np.where(np.abs(state.fields[0]) > _WARM_C, _WARM_THRESHOLD, self._threshold)
         for _ in range(_SPOTS_PER_FRAME):
             sudden = self._finder.strongest(residual_c, threshold)
-            slow = self._finder.strongest(self._with_recent(residual_c), threshold * recent_sd)
+            recent_c = self._with_recent(residual_c)
+            slow = self._finder.strongest(recent_c, threshold * recent_sd)
             if max(sudden.excess, slow.excess) < 1:
                 break
             is_sudden = sudden.excess >= slow.excess
-            self._admit(sudden if is_sudden else slow, elapsed_s, is_sudden)
+            spot = self._finder.stretched(*((sudden, residual_c) if is_sudden else (slow, recent_c)))
+            self._admit(spot, elapsed_s, is_sudden)
             amounts, root, residual_c = self._solve()
         if state.heated:
             state.correct(amounts, root, horizon_s)
         return residual_c
 
-    def _advance(self, time_s: float, interval_s: float) -> float:
+    def _advance(self, time_s: float, interval_s: float, phase: PhaseMap | None = None) -> float:
+        """Predict the heat. Where a wrong guess could slip a wrap, let the phase say whether the power was cut."""
         elapsed_s = interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6)
         self._time_s = time_s if self._time_s is None else max(time_s, self._time_s)
-        self.state.advance(elapsed_s, int(np.clip(round(elapsed_s / interval_s), 1, 16)))
+        steps = int(np.clip(round(elapsed_s / interval_s), 1, 16))
+        rise_rad = elapsed_s * np.abs(self._rad_per_c * self.state.boxed[1]).max(initial=0)
+        if phase is None or (steps < 3 and rise_rad < 1):
+            self.state.advance(elapsed_s, steps)
+            return elapsed_s
+        cut = deepcopy(self.state)
+        cut.switch_off()
+        agreement = []
+        for state in (self.state, cut):
+            state.advance(elapsed_s, steps)
+            left_rad = phase.phase_rad - self._drift.phase_rad - self._rad_per_c * state.fields[0]
+            agreement.append(abs(np.vdot(phase.weight, np.exp(1j * left_rad.astype(float)))))
+        if agreement[1] >= agreement[0]:
+            self.state = cut
         return elapsed_s
 
     def _weigh(self, weight: np.ndarray) -> None:
@@ -205,7 +227,7 @@ class HeatFilter:
 
     def _admit(self, spot: Spot, elapsed_s: float, sudden: bool) -> None:
         """Free the temperature and the source to take any smooth shape around a spot."""
-        self.state.include((spot.row, spot.column), 4 * spot.width)
+        self.state.include((spot.row, spot.column), spot.reach)
         shapes = spot.shapes(self.state.box)
         rise_s = elapsed_s if sudden else elapsed_s / (1 - _MEMORY)
         alone = 0.5 * shapes[:6]

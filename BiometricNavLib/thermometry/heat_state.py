@@ -15,6 +15,8 @@ _WANDER_PER_ROOT_S = np.array([0.001, 0.0006])
 _LIMITS = np.array([[0.0, -0.01], [2.0, 0.3]])
 _NEGLIGIBLE_C = 0.04
 _BOX_STEP = 4
+_LONGEST_S = 600.0
+"""A longer pause is predicted as this long, by when the heat has gone."""
 
 
 class HeatState:
@@ -54,6 +56,7 @@ class HeatState:
     def advance(self, duration_s: float, steps: int) -> None:
         if not self.heated:
             return
+        duration_s = min(duration_s, _LONGEST_S)
         step_s = duration_s / steps
         diffusivity, loss = self.tissue.tolist()
         self.add_modes(np.zeros((2, *self.boxed.shape), np.float32), np.diag(_WANDER_PER_ROOT_S * duration_s**0.5))
@@ -61,7 +64,7 @@ class HeatState:
             _diffusion(size, spacing, diffusivity * step_s)
             for size, spacing in zip(self.modes.shape[2:], self._spacing_mm, strict=True)
         )
-        down *= np.float32(np.exp(-loss * step_s))
+        down *= np.float32(np.exp(min(-loss * step_s, 0.03)))
         fields = self.boxed
         for _ in range(steps):
             spread = down @ fields[0] @ across

@@ -1,7 +1,7 @@
 """Find what a temperature map has missed, by matched filters of several widths."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +14,10 @@ WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0)
 """Standard deviations, in pixels."""
 _NARROW_PENALTY = 0.4
 """Raises the threshold for narrow spots, since noise has more chances to imitate them."""
-_REACH = 2
+_WIDEST_STRETCHED = 6.0
+_STRETCH_COST = 4.0
+"""The fall in chi squared that a long spot must earn over a round one."""
+_RIPPLE_REACH = 2
 _SHAPE_ORDER = 4
 _SHAPE_DECAY = 0.45
 _TERMS = [(i, order - i) for order in range(_SHAPE_ORDER + 1) for i in range(order + 1)]
@@ -28,16 +31,30 @@ class Spot:
     height_c: float
     excess: float
     """Its significance over the threshold where it lies."""
+    stretch: float = 1.0
+    """Its length over its width."""
+    turn_rad: float = 0.0
+
+    @property
+    def reach(self) -> float:
+        return self.width * max(4, 3 * self.stretch)
+
+    def coordinates(self, box: tuple[slice, slice]) -> np.ndarray:
+        """(2, rows, columns): along and across the spot, in standard deviations."""
+        rows, columns = np.ogrid[box]
+        places = (rows - self.row + 1j * (columns - self.column)) * np.exp(-1j * self.turn_rad) / self.width
+        return np.array([places.real / self.stretch, places.imag], np.float32)
 
     def shapes(self, box: tuple[slice, slice]) -> np.ndarray:
         """(terms, rows, columns): the Gaussian and its derivatives, which move, stretch, skew and flatten it."""
-        factors = []
-        sizes = [_SHAPE_DECAY**n / math.sqrt(math.factorial(n)) for n in range(_SHAPE_ORDER + 1)]
-        for span, centre in zip(box, (self.row, self.column), strict=True):
-            x = (np.arange(span.start, span.stop) - centre) / self.width
-            factors.append((hermite_e.hermevander(x, _SHAPE_ORDER) * sizes).T * np.exp(-np.minimum(x**2 / 2, 30)))
-        down, across = (factor[list(orders)] for factor, orders in zip(factors, zip(*_TERMS, strict=True), strict=True))
-        return (abs(self.height_c) * down[:, :, None] * across[:, None, :]).astype(np.float32)
+        places = np.clip(self.coordinates(box), -6, 6)
+        sizes = np.array([_SHAPE_DECAY**n / math.sqrt(math.factorial(n)) for n in range(_SHAPE_ORDER + 1)], np.float32)
+        along, across = np.moveaxis(hermite_e.hermevander(places, _SHAPE_ORDER) * sizes, -1, 1)
+        return abs(self.height_c) * _gaussian(places) * np.stack([along[i] * across[j] for i, j in _TERMS])
+
+
+def _gaussian(places: np.ndarray) -> np.ndarray:
+    return np.exp(-np.minimum(np.sum(places**2, axis=0) / 2, 30))
 
 
 @lru_cache(maxsize=128)
@@ -56,7 +73,7 @@ def blurred(values: np.ndarray, width: float) -> np.ndarray:
 def without_ripple(change_c: np.ndarray, ripple_c: np.ndarray) -> np.ndarray:
     """A bilateral filter: each pixel is averaged with neighbours that lie within its own `ripple_c` of it."""
     rows, columns = np.nonzero(ripple_c > 0.5)
-    around_c = sliding_window_view(np.pad(change_c, _REACH, "edge"), (2 * _REACH + 1,) * 2)[rows, columns]
+    around_c = sliding_window_view(np.pad(change_c, _RIPPLE_REACH, "edge"), (2 * _RIPPLE_REACH + 1,) * 2)[rows, columns]
     steps_c = around_c - change_c[rows, columns, None, None]
     weights = np.maximum(1 - (steps_c / (2 * ripple_c[rows, columns, None, None])) ** 2, 0) ** 2
     smoothed_c = change_c.copy()
@@ -99,3 +116,27 @@ class SpotFinder:
                 row, column = (int(index) * stride for index in at)
                 best = Spot(row, column, width, float(scores[at] / norm[at]), float(excess[at]))
         return best
+
+    def stretched(self, spot: Spot, residual_c: np.ndarray) -> Spot:
+        """The spot, or a long one in its place where that fits clearly better."""
+        if spot.width > _WIDEST_STRETCHED:
+            return spot
+        half = math.ceil(5 * spot.width)
+        down, across = (
+            slice(max(at - half, 0), min(at + half + 1, size))
+            for at, size in zip((spot.row, spot.column), residual_c.shape, strict=True)
+        )
+        weight = self._weight[down, across]
+
+        def fitted(candidate: Spot) -> tuple[float, Spot]:
+            shape = _gaussian(candidate.coordinates((down, across)))
+            evidence, norm = np.vdot(weight * shape, residual_c[down, across]), np.vdot(weight * shape, shape)
+            gain = evidence**2 / norm - _STRETCH_COST * (candidate.stretch > 1)
+            return float(gain), replace(candidate, height_c=float(evidence / norm))
+
+        long_ones = [
+            replace(spot, width=max(spot.width * stretch**-0.6, 0.7), stretch=stretch, turn_rad=turn_rad)
+            for stretch in (2.0, 4.0)
+            for turn_rad in np.arange(12) * math.pi / 12
+        ]
+        return max(map(fitted, [spot, *long_ones]), key=lambda fit: fit[0])[1]
