@@ -9,7 +9,7 @@ from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.geometry import MotionAxes
-from BiometricNavLib.mri.navigator import Navigator
+from BiometricNavLib.mri.navigator import MIN_READOUTS, Navigator
 from BiometricNavLib.procedure.pairing import pair
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.signals import Acquisition
@@ -37,6 +37,8 @@ def make_table(stretch: dict[str, Any], setup: dict[str, Any], progress: Progres
             raise TrainingError("No echoes came while training. Run the wiring test.")
         fitted, positions_mm = _fit(navigators, data.table, setup)
         pairs = pair(data.echoes.times(), navigators.headers)
+        if pairs.paired < MIN_READOUTS:
+            raise TrainingError(f"Too few echoes have a navigator: run the wiring test. {pairs.summary()}")
         positions_mm = pairs.values_at_echoes(navigators.spread(positions_mm))
         acquisition = Acquisition(**setup["acquisition"])
         if setup["extend"] and data.table:

@@ -156,8 +156,8 @@ def test_a_scanner_that_starts_late_is_waited_for_aloud_and_gets_no_old_position
 
 @posix_only
 def test_simulate_and_live_take_the_steps_in_turn_and_a_restart_resumes(tmp_path, capsys):
-    settings = ["echo_port=0", "scanner_port=0", "breathing=motor", "amplitude_mm=12", "period_s=2", "n_samples=2048"]
-    with started("simulate", *settings) as suite:
+    settings = ["echo_port=0", "scanner_port=0", "breathing=motor", "amplitude_mm=12", "period_s=2.5", "n_samples=2048"]
+    with started("simulate", *settings, "matrix=64", "repetition_time_s=0.03") as suite:
         echo_port, scanner_port = (word.strip(",.").split(":")[1] for word in suite.stdout.readline().split()[2:6:3])
         (tmp_path / "suite.toml").write_text(f"""
             version = 1
@@ -166,7 +166,7 @@ def test_simulate_and_live_take_the_steps_in_turn_and_a_restart_resumes(tmp_path
             scanner = {{ follows = "excitation", directions = ["S"], address.role = "client", address.port = {scanner_port} }}
         """)  # noqa: E501
         options = ["live", "--profile", tmp_path / "suite.toml", "--record", tmp_path / "a.bnav"]
-        code, _, said = run(capsys, *options, "--train", 4, "--image", "--duration", 0.3)
+        code, _, said = run(capsys, *options, "--train", 5, "--image", "--duration", 0.3)
         assert (code, "Entries" in said, "ALARM" in said) == (0, True, False), said
         assert run(capsys, *options, "--resume", "--duration", 0.5)[0] == 0
         suite.send_signal(signal.SIGINT)

@@ -28,6 +28,8 @@ from BiometricNavLib.simulation.virtual_suite import VirtualSuite
 from Testing.engine.bench import LISTENING, PLANE, a_profile, even_breaths, wait_until
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="suspends a process")
+LIGHT = {"repetition_time_s": 0.03}
+"""100 shots a breath. A suite that cannot keep to real time cannot be trained on."""
 
 
 def dial(port):
@@ -65,12 +67,12 @@ def procedure(tmp_path_factory):
     """Trained live and imaging, with a therapy port."""
     path = tmp_path_factory.mktemp("procedure") / "a.bnav"
     with (
-        SuiteProcess(even_breaths(echo_port=0, scanner_port=0)) as suite,
+        SuiteProcess(even_breaths(echo_port=0, scanner_port=0, **LIGHT)) as suite,
         EngineProcess(suite_profile(suite, stale_after_s=10, gate={"address": LISTENING}), path) as engine,
     ):
         engine.wait(lambda: engine.status.connections.get("scanner") and engine.status.connections["digitizer"])
         engine.command("train", seconds=900)
-        wait_for_echoes(engine, 500)
+        wait_for_echoes(engine, 210)
         engine.wait(lambda: engine.status.coverage)
         engine.command("finish")
         engine.wait_for_task()
@@ -82,14 +84,14 @@ def procedure(tmp_path_factory):
 def test_the_loop_closes_over_sockets_and_replay_is_exact(procedure):
     suite, engine, path = procedure
     first = suite.truth().trigger[-1]
-    wait_for_echoes(engine, 340)
+    wait_for_echoes(engine, 100)
     truth = suite.truth(first)
     # A late plane is still one of the organ's own positions, so the ranges agree however busy the machine is.
     assert np.ptp(truth.plane_centre_ras_mm[:, 2]) == pytest.approx(np.ptp(truth.displacement_ras_mm[:, 2]), abs=2)
     assert np.corrcoef(truth.plane_centre_ras_mm[:, 2], truth.displacement_ras_mm[:, 2])[0, 1] > 0.5
     with open_record(path) as record:
         n_tracked, n_different, _ = compare_with_live(record)
-    assert (n_tracked > 100, n_different) == (True, 0)
+    assert (n_tracked > 50, n_different) == (True, 0)
 
 
 def test_the_viewer_gets_poses_and_images_only_after_its_token_and_may_prescribe(procedure):
@@ -118,7 +120,7 @@ def test_a_viewer_a_therapy_device_and_a_parent_that_stop_reading_cost_no_echo(p
     with dial(engine.greeting["viewer_port"]) as viewer, dial(engine.greeting["gate_port"]):
         viewer.sendall(encode(StringMessage("Token", engine.token)))
         with open_record(path) as record:
-            wanted = len(record.echoes) + 250
+            wanted = len(record.echoes) + 70
             wait_until(lambda: len(record.echoes) > wanted)
             np.testing.assert_array_equal(np.diff(record.echoes.times().trigger), 1)
     engine.wait(lambda: engine.status.n_echoes > wanted)
@@ -166,7 +168,7 @@ def test_a_scanner_that_calls_in_and_sends_mrd_can_train_and_a_killed_worker_onl
         def outcome():
             return [event for event in events if event["event"] == "task"][-1]
 
-        settings = even_breaths(echo_port=echo_port, scanner_is_client=True, **ports)
+        settings = even_breaths(echo_port=echo_port, scanner_is_client=True, **ports, **LIGHT)
         with SuiteProcess(settings) as suite:
             suite.wait_ready()
             engine.run(lambda: engine.digitizer.connected and engine.live.scanner.connected)
@@ -175,11 +177,11 @@ def test_a_scanner_that_calls_in_and_sends_mrd_can_train_and_a_killed_worker_onl
             engine.run(lambda: not work.current)
             assert "The worker has ended" in outcome()["error"]
             engine.command("train", seconds=900)
-            engine.run(lambda: engine.live.telemetry.n_readouts > 500)
+            engine.run(lambda: engine.live.telemetry.n_readouts > 210)
             engine.command("finish")
             engine.run(lambda: not work.current)
             assert outcome().keys() == {"event", "task", "result"}, outcome()
-            engine.run(lambda: engine.live.steering.n_sent > 340)
+            engine.run(lambda: engine.live.steering.n_sent > 100)
             assert np.ptp(suite.truth().plane_centre_ras_mm[:, 2]) > 8
         engine.run(lambda: "scanner" in engine.live.journal.alarms)
         assert engine.status().connections == {"digitizer": False, "scanner": False}

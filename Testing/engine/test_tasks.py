@@ -102,6 +102,15 @@ def test_training_names_the_stream_that_is_missing(make_bench, silent, cause):
     assert bench.status().state == "idle"
 
 
+def test_training_says_when_echoes_and_navigators_do_not_pair(make_bench):
+    bench = make_bench()
+    bench.command("train", seconds=4)
+    bench.run(3, on_echo=lambda _: None)
+    bench.live.on_readout = lambda _: None
+    with pytest.raises(TrainingError, match="run the wiring test"):
+        bench.outcome()
+
+
 @pytest.mark.parametrize(("missed", "words"), [(0, "Each excitation triggers one echo"), (0.1, "missed"), (1, "No ")])
 def test_the_wiring_test_counts_triggers_against_readouts(make_bench, missed, words):
     result = make_bench(suite={"missed_trigger_rate": missed}).task("test_wiring", seconds=1.5)
