@@ -43,4 +43,4 @@ def run(options: Namespace) -> None:
             from BiometricNavLib.reports.page import write_page
             from BiometricNavLib.reports.procedure import record_sections
 
-            write_page(options.report, "Procedure", record_sections(record))
+            write_page(options.report, "Procedure", record_sections(record, progress))

@@ -70,5 +70,6 @@ def _fit(navigators: Navigators, old: MappingTable | None, setup: dict[str, Any]
         reference=reference.navigator if reference else None,
     )
     positions_mm = navigator.positions(navigators.samples, applied_mm)
-    zero_mm = 0.0 if reference else float(resting_position(positions_mm[:, None])[0])
+    superior = geometry.direction_ras[2] if setup["direction"] or setup["simulated"] else 0.0
+    zero_mm = 0.0 if reference else float(resting_position(positions_mm[:, None], superior)[0])
     return replace(geometry, navigator=navigator.with_zero_at(zero_mm)), positions_mm - zero_mm

@@ -187,9 +187,14 @@ def _check_own_echoes(track: Callable[[np.ndarray], Track], data: TrainingSet) -
         raise TrainingError("The tissue moves along the beam, which cannot be tracked: aim the beam across the motion.")
 
 
-def resting_position(positions_mm: np.ndarray) -> np.ndarray:
-    """End expiration: the end of the path where the motion dwells."""
+def resting_position(positions_mm: np.ndarray, superior: float = 0.0) -> np.ndarray:
+    """End expiration: the end of the path where the motion dwells.
+
+    Deep breaths dwell at both ends alike. `superior`, the S component of a rising position's direction, then decides,
+    since the abdomen's organs rise on expiration.
+    """
     known = positions_mm[np.isfinite(positions_mm).all(axis=1)]
     along = along_path(known)
     low, middle, high = np.quantile(along, [0.1, 0.5, 0.9])
-    return np.median(known[along <= low] if middle - low <= high - middle else known[along >= high], axis=0)
+    odds_on_high = 2.0 ** np.sign(superior) if abs(superior) > 0.5 else 1.0
+    return np.median(known[along >= high if odds_on_high * (middle - low) > high - middle else along <= low], axis=0)
