@@ -9,7 +9,17 @@ from pathlib import Path
 from BiometricNavLib.cli.console import progress_bar
 from BiometricNavLib.errors import InputError
 
-_PARTS = ["search", "accuracy", "training", "prediction", "latency", "closed-loop", "slicer-module"]
+_PARTS = [
+    "search",
+    "accuracy",
+    "training",
+    "prediction",
+    "latency",
+    "closed-loop",
+    "thermometry",
+    "heating",
+    "slicer-module",
+]
 _ENDURANCE = "endurance"
 _ALL_PARTS = [*_PARTS, _ENDURANCE]
 

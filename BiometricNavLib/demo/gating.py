@@ -1,12 +1,10 @@
 """The gate opens at end expiration, and a cough or a lifted probe latches it closed."""
 
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from BiometricNavLib.demo.session import TARGET_ORGAN_MM, Findings, Review, Session
-from BiometricNavLib.errors import InputError
+from BiometricNavLib.demo.session import LONGEST_WAIT_S, TARGET_ORGAN_MM, Findings, Review, Session
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.reports.history import GREEN, spans_of
 from BiometricNavLib.reports.page import Section
@@ -14,7 +12,6 @@ from BiometricNavLib.reports.recorded_track import Envelope
 from BiometricNavLib.simulation.suite_settings import CLOCK_START_S
 from BiometricNavLib.simulation.truth import Truth
 
-_LONGEST_WAIT_S = 10.0
 _TEXT = (
     "The gate opens while the lesion rests at the focus, at end expiration. When the tissue is not recognised, no "
     "position is given and the gate latches closed. Tracking recovers by itself; the gate waits for the operator."
@@ -25,36 +22,23 @@ def gate_through_mishaps(session: Session) -> Review:
     engine, suite = session.engine, session.suite
     engine.command("set_target", target_organ_mm=TARGET_ORGAN_MM)
     first_trigger, start_s = engine.status.n_readouts, engine.status.time_s
-    _arm_until_open(session)
+    session.arm_until_open()
     _breathe_in(session)
     mishaps_s = {"Cough": suite.send("cough") + 0.5}
     session.run("A cough", 1.2)
-    _arm_until_open(session)
+    session.arm_until_open()
     session.run("The gate is open", 0.5)
     lifted_s = suite.send("lift")
     session.run("A lifted probe", 1)
     mishaps_s["Probe lifted"] = (lifted_s + suite.send("replace")) / 2
     session.run("A lifted probe", 0.6)
-    _arm_until_open(session)
+    session.arm_until_open()
     _breathe_in(session)
     return partial(_review, suite.truth(first_trigger), mishaps_s, start_s, engine.status.time_s)
 
 
-def _arm_until_open(session: Session) -> None:
-    """Arm the gate as soon as the engine allows it."""
-    engine = session.engine
-
-    def opened() -> bool:
-        if not engine.status.gate_armed and not engine.status.why_not_armable:
-            with suppress(InputError):  # Tracking was lost since that status.
-                engine.command("arm")
-        return engine.status.gate_open
-
-    session.run("Waiting for end expiration", _LONGEST_WAIT_S, opened)
-
-
 def _breathe_in(session: Session) -> None:
-    session.run("The gate is open", _LONGEST_WAIT_S, lambda: not session.engine.status.gate_open)
+    session.run("The gate is open", LONGEST_WAIT_S, lambda: not session.engine.status.gate_open)
     session.run("Breathing in", 0.3)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from BiometricNavLib.atomic import atomic_path
 from BiometricNavLib.demo.gating import gate_through_mishaps
+from BiometricNavLib.demo.heating import sonicate
 from BiometricNavLib.demo.imaging import acquire_images
 from BiometricNavLib.demo.preparation import check_wiring, train, verify
 from BiometricNavLib.demo.session import Findings, Review, Session, open_session
@@ -17,7 +18,7 @@ from BiometricNavLib.reports import navigators
 from BiometricNavLib.reports.page import Section, write_page
 from BiometricNavLib.reports.procedure import record_sections
 
-STEPS: list[Callable[[Session], Review]] = [check_wiring, train, verify, acquire_images, gate_through_mishaps]
+STEPS: list[Callable[[Session], Review]] = [check_wiring, train, verify, acquire_images, gate_through_mishaps, sonicate]
 _INTRODUCTION = (
     "A simulated patient breathes in a simulated scanner. The engine learns from MRI navigators which ultrasound echo "
     "means which position, then steers the scan plane from the echoes alone, in real time."

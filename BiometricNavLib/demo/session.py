@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,30 @@ from typing import Any
 from BiometricNavLib.engine.process import EngineProcess
 from BiometricNavLib.engine.tasks import MAX_SECONDS
 from BiometricNavLib.engine.virtual import suite_profile
-from BiometricNavLib.errors import DeviceError
+from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.reports.page import Section
 from BiometricNavLib.simulation.suite_process import SuiteProcess
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
 
-SETTINGS = SuiteSettings(amplitude_mm=20, period_s=3.3, echo_port=0, scanner_port=0)
+SETTINGS = SuiteSettings(
+    amplitude_mm=20,
+    period_s=3.3,
+    echo_time_s=0.006,
+    breathing_ppm_per_mm=0.01,
+    focus_sigma_mm=3,
+    beam_sigma_mm=8,
+    heating_c_per_j=0.1,
+    echo_port=0,
+    scanner_port=0,
+)
 TARGET_ORGAN_MM = (70.0, 0.0, 0.0)
 """The liver's lesion."""
+LONGEST_WAIT_S = 10.0
 _STALE_AFTER_S = 0.5  # A laptop at other work pauses for longer than a site's profile would allow.
 _LONGEST_SILENCE_S = 60.0
+_GATE = {"address": {"role": "server", "port": 0}}
 
 
 @dataclass(frozen=True)
@@ -60,10 +72,23 @@ class Session:
                 raise DeviceError(f"The virtual scanner has sent nothing for {_LONGEST_SILENCE_S:g} s.")
         return bool(until())
 
-    def task(self, stage: str, command: str, seconds: float) -> dict[str, Any]:
+    def arm(self) -> None:
+        """Arm the gate, if the engine allows it."""
+        if not self.engine.status.gate_armed and not self.engine.status.why_not_armable:
+            with suppress(InputError):  # Tracking was lost since that status.
+                self.engine.command("arm")
+
+    def arm_until_open(self) -> None:
+        def opened() -> bool:
+            self.arm()
+            return self.engine.status.gate_open
+
+        self.run("Waiting for the gate", LONGEST_WAIT_S, opened)
+
+    def task(self, stage: str, command: str, seconds: float, **arguments: Any) -> dict[str, Any]:
         """Have one of the engine's tasks gather for `seconds` of simulated time, and return its result."""
         engine = self.engine
-        engine.command(command, seconds=MAX_SECONDS)
+        engine.command(command, seconds=MAX_SECONDS, **arguments)
         self.run(stage, seconds)
         engine.command("finish")
         while engine.status.task:
@@ -78,8 +103,9 @@ def open_session(record_path: Path, progress: Progress) -> Iterator[Session]:
     progress("Starting the virtual suite", 0)
     with (
         SuiteProcess(SETTINGS) as suite,
-        EngineProcess(suite_profile(suite, stale_after_s=_STALE_AFTER_S), record_path) as engine,
+        EngineProcess(suite_profile(suite, stale_after_s=_STALE_AFTER_S, gate=_GATE), record_path) as engine,
     ):
         progress("Starting the engine", 0)
+        suite.connect_gate(engine.wait_ready()["gate_port"])
         engine.wait(lambda: engine.status.connections and all(engine.status.connections.values()))
         yield Session(suite, engine, progress)

@@ -11,6 +11,7 @@ from matplotlib.image import imread
 from BiometricNavLib.demo.procedure import unused_record_path
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.replay import compare_with_live
+from BiometricNavLib.procedure.temperatures import Temperatures
 from BiometricNavLib.reports.images import Upright
 from BiometricNavLib.tracking.table import MappingTable
 from Testing.procedure.samples import wait_until
@@ -28,14 +29,18 @@ def test_the_demo_closes_the_loop_and_keeps_an_earlier_record(tmp_path):
     motion_mm, residual_mm = map(float, re.findall(r"([\d.]+) mm RMS", done.stdout))
     assert residual_mm < motion_mm / 2  # About a fiftieth, unless the computer is busy.
     assert "and tracking recovered" in done.stdout
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 7
-    assert all(imread(tmp_path / f"{name}.png").std() > 0.05 for name in ("images", "gate", "navigator"))
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 9
+    assert all(imread(tmp_path / f"{name}.png").std() > 0.05 for name in ("images", "gate", "navigator", "temperature"))
     assert np.ptp(MappingTable.load(tmp_path / "table.npz").positions_mm) > 20
 
     with open_record(tmp_path / "procedure-2.bnav") as record:
         assert record.state == "complete"
         assert compare_with_live(record)[1] == 0
-        track = record.positions
+        assert max(event.details["power_w"] for event in record.sonications) > 0
+        assert len(Temperatures(record).curve()["time_s"]) > 3
+        track = record.echoes.during(
+            0, record.events("thermometry")[0].time_s
+        ).positions()  # Then the focus is steered.
         assert track.gate_open.any()
         assert np.abs(track.position_mm[track.gate_open]).max() <= 2
         assert sum(event.details["state"] == "lost" for event in record.events("state")) >= 2

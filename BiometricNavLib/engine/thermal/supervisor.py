@@ -160,7 +160,8 @@ class Supervisor:
         elif task and task.kind == CHECK and task.submitted and result["check"]:
             self._tasks.conclude({"result": result["check"]})
         elif task and task.kind == CHECK and any(frame["near_target_c"] > _ENOUGH_C for frame in result["frames"]):
-            task.end_s = min(task.end_s, self._now_s)
+            # The verdict needs the spot in more than one frame, so it is watched on with the power off.
+            task.end_s = min(task.end_s, self._now_s + 3 * result["frames"][-1]["interval_s"])
             self._stop_firing()
 
     def status(self, now_s: float) -> dict[str, Any]:
