@@ -21,9 +21,9 @@ def make_bench(monkeypatch, tmp_path):
     numbers = itertools.count()
     with ExitStack() as benches:
 
-        def make(table=None, path=None, **settings):
+        def make(table=None, path=None, kind=Bench, **settings):
             path = path or tmp_path / f"{next(numbers)}.bnav"
-            return benches.enter_context(closing(Bench(monkeypatch, path, table, **settings)))
+            return benches.enter_context(closing(kind(monkeypatch, path, table, **settings)))
 
         yield make
 

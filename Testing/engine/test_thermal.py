@@ -1,6 +1,5 @@
-import itertools
 import math
-from contextlib import ExitStack, closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,15 +15,8 @@ SHALLOW = {"amplitude_mm": 3}
 
 
 @pytest.fixture
-def make_hot(monkeypatch, tmp_path, table):
-    numbers = itertools.count()
-    with ExitStack() as benches:
-
-        def make(table=table, path=None, **settings):
-            path = path or tmp_path / f"{next(numbers)}.bnav"
-            return benches.enter_context(closing(ThermalBench(monkeypatch, path, table, **settings)))
-
-        yield make
+def make_hot(make_bench, table):
+    return partial(make_bench, table=table, kind=ThermalBench)
 
 
 @pytest.fixture
@@ -135,7 +127,7 @@ def test_new_baselines_carry_heat_over_but_a_new_plane_waits_for_it_to_go(hot):
     with pytest.raises(InputError, match="let it cool"):
         hot.command("extend")
     before = hot.frames()[-1]
-    hot.baselines(3)
+    assert "not measured" not in hot.baselines(3)["summary"][-1]
     hot.run(1)
     after = hot.frames()[-1]
     assert after.peak_c == pytest.approx(hot.true_c(after).max(), abs=2.5)
@@ -160,6 +152,9 @@ def test_a_new_table_voids_the_baselines_and_a_cancelled_task_does_not(hot, tabl
     hot.run(1)
     assert hot.heat["state"] == "invalid"
     assert "The table changed" in hot.frames()[-1].reason
+    hot.command("set_target", target_organ_mm=LESION_MM, reach_mm=30)
+    hot.sonicate(20, 0.5).run(1)
+    assert "was not measured" in hot.baselines(1.5)["summary"][-1]
 
 
 def test_a_test_sonication_may_fire_unconfirmed_and_finds_a_reversed_sign(make_hot):
@@ -192,7 +187,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     before, n_frames = bench.heat, len(bench.frames())
     bench.close()
 
-    resumed = make_hot(None, bench.path, suite=SHALLOW, resume=True)
+    resumed = make_hot(table=None, path=bench.path, suite=SHALLOW, resume=True)
     resumed.run(0.5)
     heat = resumed.heat
     assert (heat["state"], heat["body_c"]) == ("invalid", 38)

@@ -36,7 +36,7 @@ class Follower:
 
     def __init__(self, record: Record, phase_sign: int, stored_until_s: float = -math.inf) -> None:
         self._record, self._meter, self._stored_until_s = record, Meter(phase_sign), stored_until_s
-        self._n_steps = 0
+        self._n_steps, self._measured_s = 0, -math.inf
         self._source: Source | None = None
         self._running = False
         self._setup: dict[str, Any] = {}
@@ -123,6 +123,10 @@ class Follower:
             if used[0].path
             else "Coverage: one position, untracked",
         ]
+        fired_s = [each.time_s for each in self._record.sonications if each.details["power_w"]]
+        if unseen_s := [time_s for time_s in fired_s if self._measured_s < time_s < used[0].time_s]:
+            ago_s = used[0].time_s - unseen_s[-1]
+            summary.append(f"Warning: a sonication {ago_s:.0f} s earlier was not measured, so its heat is missing")
         return {"n_baselines": len(used), "summary": summary}
 
     def _interval_s(self, scan: Scan) -> float:
@@ -130,6 +134,7 @@ class Follower:
 
     def _report(self, frame: Frame, scan: Scan) -> dict[str, Any]:
         self._times_s.append(frame.time_s)
+        self._measured_s = frame.time_s if frame.valid else self._measured_s
         grid, settings, interval_s = self._meter.grid, self._meter.settings, self._interval_s(scan)
         readings = {
             region.name: region.read(frame, grid, scan.organ_to_scanner, settings.body_c, interval_s)
