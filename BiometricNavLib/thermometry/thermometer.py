@@ -124,7 +124,9 @@ class Thermometer:
         measured = np.isfinite(change_c)
         state, peak_c, peak_uncertainty_c = INVALID, math.nan, math.nan
         if measured.any():
-            hottest = np.unravel_index(np.nanargmax(change_c), change_c.shape)
+            # Where nothing is warm every pixel ties, and the first may be a noisy edge; so take a typical one.
+            tied = np.flatnonzero(change_c == np.nanmax(change_c))
+            hottest = np.unravel_index(tied[np.argsort(uncertainty_c.ravel()[tied])[len(tied) // 2]], change_c.shape)
             peak_c, peak_uncertainty_c = float(change_c[hottest]), float(uncertainty_c[hottest])
             sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
             state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING

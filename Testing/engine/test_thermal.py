@@ -248,3 +248,17 @@ def test_bad_commands_are_refused_and_change_nothing(make_hot):
         with pytest.raises(InputError, match=cause):
             bench.command(command, **arguments)
     assert (bench.status().temperature, bench.status().task, bench.engine.thermal.monitor.regions) == (None, "", [])
+
+
+def test_fat_is_unmeasured_and_a_limit_inside_it_keeps_the_gate_closed(make_hot):
+    bench, fat_mm = make_hot(suite=SHALLOW), LESION_MM + np.array([0, 0, 16])
+    bench.baselines(3, fat={key: value for key, value in ball("", fat_mm, 6).items() if key != "name"})
+    bench.command("set_limits", regions=[ball("skin", fat_mm, 3, max_change_c=5)])
+    bench.command("arm")
+    bench.run(1.5)
+    with bench.record() as record:
+        shown = Temperatures(record).frame(bench.heat["frame_id"])
+    for point_mm, measured in ((fat_mm, False), (LESION_MM, True)):
+        column, row, _ = np.round(np.linalg.solve(shown.ijk_to_organ, [*point_mm, 1])[:3]).astype(int)
+        assert np.isfinite(shown.change_c[0, row, column]) == measured
+    assert "0% of the region 'skin'" in bench.status().why_gate_closed

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
-from BiometricNavLib.engine.thermal.regions import checked_regions
+from BiometricNavLib.engine.thermal.regions import checked_regions, packed_fat
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import checked_point
@@ -26,15 +26,24 @@ class ThermalCommands:
         self._supervisor, self._live = supervisor, supervisor.live
 
     def record_baselines(
-        self, seconds: float, echo_time_s: float, field_t: float, method: str = "default", body_c: float = 37.0
+        self,
+        seconds: float,
+        echo_time_s: float,
+        field_t: float,
+        method: str = "default",
+        body_c: float = 37.0,
+        fat: dict[str, Any] | None = None,
     ) -> None:
         """Start imaging, and gather unheated frames for `seconds` or until `finish`. Then measure every frame.
 
-        Heat and dose carry over from earlier baselines, which stay in force if these fail or are cancelled.
+        Heat and dose carry over from earlier baselines, which stay in force if these fail or are cancelled. `fat` is a
+        mask (slices, rows, columns) and its ijk_to_organ; pixels that it touches are unmeasured.
         """
         checked = ThermometrySettings(echo_time_s, field_t, 1.0, method=method, body_c=body_c)
         settings = {"echo_time_s": checked.echo_time_s, "field_t": checked.field_t, "method": method}
-        self._supervisor.begin_baselines(seconds, settings | {"body_c": float(body_c)})
+        self._supervisor.begin_baselines(
+            seconds, settings | {"body_c": float(body_c), "fat": None if fat is None else packed_fat(fat)}
+        )
 
     def stop_thermometry(self) -> None:
         """Limits stay, and keep the gate closed. New baselines take the dose up again."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.engine.thermal.grid import Grid
+from BiometricNavLib.engine.thermal.regions import fat_on
 from BiometricNavLib.engine.thermal.scans import SLOW_S, Scan, coil_images
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.thermometry.frame import HEATING, Frame
@@ -43,7 +44,7 @@ class Meter:
         return self._thermometer.settings
 
     def take_baselines(self, scans: list[Scan], given: dict[str, Any], target_mm: np.ndarray | None) -> list[Scan]:
-        """`given` are fields of `ThermometrySettings`. Returns the frames that were used; on an error, none is."""
+        """`given` are the settings of `record_baselines`. Returns the frames that were used; on an error, none is."""
         newest = scans[-1]
         grid, tracked = Grid.of(newest), newest.path is not None
         used: list[Scan] = []
@@ -78,7 +79,8 @@ class Meter:
             )
         grid = Grid.of(scan)
         settings = ThermometrySettings(
-            **given,
+            **{name: value for name, value in given.items() if name != "fat"},
+            fat_mask=fat_on(grid, given["fat"]) if given.get("fat") else None,
             pixel_mm=(grid.spacing_mm[1], grid.spacing_mm[2]),
             focus=grid.pixel_of(target_mm),
             phase_sign=self._phase_sign,

@@ -1,5 +1,6 @@
-"""Regions with limits on temperature and dose. This file needs only numpy."""
+"""Regions with limits on temperature and dose, and regions of fat. This file needs only numpy."""
 
+import base64
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,26 +34,53 @@ def _checked(region: object) -> dict[str, Any]:
     if not isinstance(region, dict) or not set(_KEYS[:3]) <= region.keys() <= set(_KEYS):
         raise InputError(f"A region has the keys {', '.join(_KEYS[:3])}, and may have {', '.join(_KEYS[3:])}.")
     name, frame = str(region["name"]), region.get("frame", "organ")
-    mask, matrix = (
-        real_array("A mask", region["mask"]),
-        real_array("ijk_to_organ", region["ijk_to_organ"]).astype(float),
-    )
     limits = {key: None if region.get(key) is None else positive_number(key, region[key]) for key in _LIMITS}
-    if mask.ndim != 3 or not mask.any():
-        raise InputError(f"The mask of {name!r} must be (slices, rows, columns), and not empty.")
-    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
-        raise InputError(f"The ijk_to_organ of {name!r} must be an invertible 4 x 4 matrix.")
+    mask, matrix = _cropped(name, region["mask"], region["ijk_to_organ"])
     if frame not in ("organ", "scanner"):
         raise InputError(f'The frame of {name!r} must be "organ" or "scanner", not {frame!r}.')
     if not any(limits.values()):
         raise InputError(f"The region {name!r} needs {' or '.join(_LIMITS)}.")
+    return {"name": name, "mask": mask, "ijk_to_organ": matrix, "frame": frame, **limits}
+
+
+def _cropped(name: str, given_mask: Any, ijk_to_organ: Any) -> tuple[np.ndarray, np.ndarray]:
+    mask, matrix = real_array("A mask", given_mask), real_array("ijk_to_organ", ijk_to_organ).astype(float)
+    if mask.ndim != 3 or not mask.any():
+        raise InputError(f"The mask of {name!r} must be (slices, rows, columns), and not empty.")
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(f"The ijk_to_organ of {name!r} must be an invertible 4 x 4 matrix.")
     filled = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     mask = mask[*(slice(each[0], each[-1] + 1) for each in filled)]
     if mask.size > MAX_VOXELS:
         raise InputError(f"The region {name!r} spans over {MAX_VOXELS:,} voxels: use a coarser mask.")
     matrix[3] = 0, 0, 0, 1
     matrix[:, 3] = matrix @ [*(each[0] for each in filled[::-1]), 1]
-    return {"name": name, "mask": mask != 0, "ijk_to_organ": matrix, "frame": frame, **limits}
+    return mask != 0, matrix
+
+
+def packed_fat(fat: object) -> dict[str, Any]:
+    """A map of fat as plain values, small enough for an event of the record."""
+    if not isinstance(fat, dict) or fat.keys() != {"mask", "ijk_to_organ"}:
+        raise InputError("The fat is given as a mask and its ijk_to_organ.")
+    mask, matrix = _cropped("fat", fat["mask"], fat["ijk_to_organ"])
+    bits = base64.b64encode(np.packbits(mask).tobytes()).decode()
+    return {"bits": bits, "shape": list(mask.shape), "ijk_to_organ": matrix.tolist()}
+
+
+def fat_on(grid: Grid, packed: dict[str, Any]) -> np.ndarray:
+    source = Grid(tuple(packed["shape"]), np.array(packed["ijk_to_organ"]))
+    mask = np.unpackbits(np.frombuffer(base64.b64decode(packed["bits"]), np.uint8), count=math.prod(source.shape))
+    return _touched(grid, mask.reshape(source.shape) != 0, source)[0]
+
+
+def _touched(grid: Grid, mask: np.ndarray, own: Grid) -> tuple[np.ndarray, float]:
+    """The pixels that a mask touches, and the share of what lies in the slices that is within their edges."""
+    pixels = grid.resampled(mask, own)
+    # A region thinner than a pixel may hold no pixel's centre.
+    indices, within = grid.nearest(own.points_mm(np.argwhere(mask)))
+    inside = within.all(axis=1)
+    pixels[*indices[inside].T] = True
+    return pixels, inside.sum() / within[:, 0].sum() if within[:, 0].any() else 1.0
 
 
 @dataclass(frozen=True)
@@ -80,7 +108,7 @@ class Region:
         if self.frame == "scanner" and frame.valid:
             grid = Grid(grid.shape, organ_to_scanner @ grid.ijk_to_organ)
         if self._seen is None or self._seen[0] is not grid:
-            self._seen = grid, *self._pixels(grid)
+            self._seen = grid, *_touched(grid, self.mask, Grid(self.mask.shape, self.ijk_to_organ))
         _, pixels, in_view = self._seen
         change_c, uncertainty_c, dose = (
             np.fmax.reduce(values[pixels], initial=np.nan)
@@ -100,13 +128,3 @@ class Region:
         elif dose > (self.max_dose_cem43 or math.inf):
             excess = f"{self.name!r} may have had {dose:.3g} CEM43 minutes, over its limit of {self.max_dose_cem43:g}."
         return Reading(float(change_c), float(dose), uncovered, excess)
-
-    def _pixels(self, grid: Grid) -> tuple[np.ndarray, float]:
-        """The pixels that the region touches, and the share of what lies in the slices that is within their edges."""
-        own = Grid(self.mask.shape, self.ijk_to_organ)
-        pixels = grid.resampled(self.mask, own)
-        # A region thinner than a pixel may hold no pixel's centre.
-        indices, within = grid.nearest(own.points_mm(np.argwhere(self.mask)))
-        inside = within.all(axis=1)
-        pixels[*indices[inside].T] = True
-        return pixels, inside.sum() / within[:, 0].sum() if within[:, 0].any() else 1.0
