@@ -22,12 +22,15 @@ from BiometricNavLib.logic.steps import PROCEDURES, THERMAL
 from BiometricNavLib.logic.virtual_patient import show_virtual_patient
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.simulation.suite_process import SuiteProcess
-from BiometricNavLib.simulation.suite_settings import FAST_LIVER_THERMOMETRY, SuiteSettings
+from BiometricNavLib.simulation.suite_settings import FAST_LIVER_THERMOMETRY, SuiteSettings, coronal_at
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.table import MappingTable
 
 _DEEP_BREATH = 1.5
 _VIRTUAL_TRAINING_S, _VIRTUAL_VERIFICATION_S = 12.0, 8.0
+_VIRTUAL_BASELINES_S = 18.0
+_WIDER_VIEW = {"matrix": 96, "field_of_view_mm": 192, "plane_to_ras": coronal_at(91, 0, 21)}
+"""Under correction, the navigator needs room beyond the diaphragm."""
 _VIRTUAL_GATE = {"address": {"role": "server", "port": 0}, "tolerance_mm": 40.0}
 """On loopback. The virtual device steers its focus, so the tolerance covers the breath."""
 
@@ -59,7 +62,7 @@ def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resum
 
 
 def virtual_settings(logic: LogicBase, changes: dict[str, Any]) -> SuiteSettings:
-    usual = asdict(FAST_LIVER_THERMOMETRY) if logic.settings.procedure == THERMAL else {}
+    usual = asdict(FAST_LIVER_THERMOMETRY) | _WIDER_VIEW if logic.settings.procedure == THERMAL else {}
     return SuiteSettings.from_dict(usual | {"echo_port": 0, "scanner_port": 0} | changes)
 
 
@@ -91,7 +94,7 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
     logic.session.command("set_sequence", sequence="imaging")
     logic.show_step("baselines" if thermal else "track")
     if thermal:
-        yield from record_baselines(logic, _VIRTUAL_TRAINING_S)
+        yield from record_baselines(logic, _VIRTUAL_BASELINES_S)
         logic.show_step("temperature")
 
 

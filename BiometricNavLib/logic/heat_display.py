@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from BiometricNavLib.logic.heat_probes import Probes
 from BiometricNavLib.logic.heat_sources import Frames, Reading, live_reading, record_frames, series_frames
 from BiometricNavLib.logic.steps import RECORDED
-from BiometricNavLib.scene.heat_maps import LETHAL_CEM43, HeatMap
+from BiometricNavLib.scene.heat_maps import HeatMap
+from BiometricNavLib.thermometry.dose import LETHAL_CEM43
 
 if TYPE_CHECKING:
     from BiometricNavLib.logic.base import LogicBase

@@ -54,7 +54,7 @@ def live_reading(status: Status) -> Reading:
     if not (heat := status.temperature):
         return Reading("No temperature: record baselines first")
     if status.state in ("lost", "stale"):
-        return no_temperature(status.reason or "there is no position")
+        return no_temperature(f"tracking is {status.state} ({status.reason})")
     if heat["state"] == "baselines":
         return Reading("No temperature yet: recording baselines")
     if heat["state"] in ("invalid", "stale"):

@@ -34,7 +34,7 @@ class Settings:
     thermometry_method: str = "default"
     baselines_s: float = 20.0
     overlay_from_c: float = 4.0
-    overlay_to_c: float = 20.0
+    overlay_to_c: float = 28.0
     record_path: str = ""
     """The record last written or opened."""
     results: dict[str, list[str]] = field(default_factory=dict)

@@ -58,7 +58,7 @@ class Thermometry:
         work = self._prepare("check_sonication").check_sonication(self._logic, seconds)
         self._logic.begin("the test sonication", work)
 
-    def sonicate(self, power_w: float = 8.3, seconds: float = 60.0) -> None:
+    def sonicate(self, power_w: float = 18.0, seconds: float = 40.0) -> None:
         """Heat the virtual patient's target. The device fires only while the gate is open."""
         self._logic.require("sonicate")
         assert self._logic.suite is not None

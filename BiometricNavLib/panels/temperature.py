@@ -116,7 +116,7 @@ class TemperatureForm(StepForm):
         now = (self.logic.status.temperature or {}).get("regions", {}).get(limit["name"])
         if not (now and self.logic.thermometry.live.measured and math.isfinite(now["change_c"])):
             return f"{text}; not measured now"
-        return f"{text}; now {now['change_c']:.1f} °C and up to {now['dose_cem43']:.2g} CEM43"
+        return f"{text}; now {now['change_c']:.1f} °C and up to {now['dose_cem43']:,.1f} CEM43"
 
     def _choose_folder(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widget, "Choose a folder of DICOM files"):

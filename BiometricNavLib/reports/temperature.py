@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.reports.page import Section
 from BiometricNavLib.reports.style import BLUE, GREY, RED, panels
+from BiometricNavLib.thermometry.dose import LETHAL_CEM43
 from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING
 from BiometricNavLib.thermometry.series import BASELINE, Heating
 
-LETHAL_CEM43 = 240.0
 _SHOWN_C = 3.0
 _CLOSE_UP_MM = 15.0
 _UNMEASURED, _CONTOUR = "#4b3f72", "#00e676"

@@ -8,7 +8,8 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
-LETHAL_CEM43 = 240.0
+from BiometricNavLib.thermometry.dose import LETHAL_CEM43
+
 _HATCH_PIXELS, _HATCH_PERIOD = 256, 6
 
 

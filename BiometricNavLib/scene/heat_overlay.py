@@ -8,7 +8,7 @@ import slicer
 
 from BiometricNavLib.scene.heat_maps import dose_surface, hatching
 from BiometricNavLib.scene.nodes import Colour, Node, Nodes
-from BiometricNavLib.scene.stale import legend_of, style_banner, style_holder
+from BiometricNavLib.scene.stale import NEVER_MARKED, legend_of, style_banner, style_holder
 from BiometricNavLib.scene.views import Views
 from BiometricNavLib.scene.vtk_arrays import fill_model, fill_volume
 
@@ -110,6 +110,7 @@ class HeatOverlay:
         display.SetInterpolate(False)  # or a NaN would hide its hot neighbours
 
     def _style_unmeasured(self, display: Node) -> None:
+        display.SetAttribute(NEVER_MARKED, "1")
         colours = np.array([(0, 0, 0, 0), (0.1, 0.1, 0.08, 0.4), (0.9, 0.9, 0.75, 0.45)])
         display.SetAndObserveColorNodeID(self._colours("HatchColours", "Unmeasured colours", colours).GetID())
 
@@ -137,11 +138,11 @@ def style_outline(colour: Colour, display: Node) -> None:
 
 
 def _style_scale(legend: Node) -> None:
-    legend.SetTitleText("+°C")
-    legend.SetLabelFormat("%.0f")
+    legend.SetTitleText("Rise °C")
+    legend.SetLabelFormat("%.3g")
     legend.SetNumberOfLabels(5)
-    legend.SetSize(0.08, 0.4)
-    legend.SetPosition(0.98, 0.55)
+    legend.SetSize(0.045, 0.36)
+    legend.SetPosition(0.07, 0.5)
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()
         text.SetBackgroundColor(_NOTICE_COLOUR)
@@ -151,6 +152,6 @@ def _style_scale(legend: Node) -> None:
 
 def _style_caption(legend: Node) -> None:
     style_banner(legend)
-    legend.SetSize(0.001, 0.1)
+    legend.SetSize(0.0, 0.1)
     legend.SetPosition(0.5, 0.0)
     legend.GetTitleTextProperty().SetFontSize(17)

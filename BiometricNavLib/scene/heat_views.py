@@ -39,15 +39,18 @@ class HeatViews:
         for node in (overlay.change, overlay.unmeasured, overlay.contour):
             if node.GetParentTransformNode() is not self._organ.transform:
                 self._organ.carry(node)
-        self._mark_target("Cross2D")  # A ball would hide the hottest pixels.
+        self._style_aim(discreet=True)
 
     def hide_map(self) -> None:
         self.overlay.remove()
-        self._mark_target("Sphere3D")
+        self._style_aim(discreet=False)
 
-    def _mark_target(self, glyph: str) -> None:
+    def _style_aim(self, *, discreet: bool) -> None:
+        """The target's ball and the two labels would hide the hottest pixels."""
+        for point in filter(None, map(self._nodes.find, ("Target", "Focus"))):
+            point.GetDisplayNode().SetPointLabelsVisibility(not discreet)
         if target := self._nodes.find("Target"):
-            target.GetDisplayNode().SetGlyphTypeFromString(glyph)
+            target.GetDisplayNode().SetGlyphTypeFromString("Cross2D" if discreet else "Sphere3D")
 
     def show_curves(self, curve: PeakCurve, probes_c: Mapping[str, np.ndarray], cursor_s: float | None) -> None:
         """Each probe has a value for each of the curve's times. An invalid frame is a gap, with a mark beneath."""

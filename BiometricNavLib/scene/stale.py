@@ -16,6 +16,8 @@ from BiometricNavLib.scene.views import is_anatomical
 STALE_COLOUR = (1.0, 0.0, 1.0)
 """Magenta, which neither tissue nor heat is drawn in."""
 BANNER = "Banner"
+NEVER_MARKED = "BiometricNav.NeverMarked"
+"""An attribute of a display node that a mark would turn into a sheet over the view."""
 _OWN_LOOK = "BiometricNav.OwnLook.1"
 _OWN_TABLE = "BiometricNav.OwnColourTable"
 _MASK = "BiometricNav.BannerMask"
@@ -38,7 +40,7 @@ class StaleMarks:
         """Mark these displayable nodes, and restore all others."""
         marked = {node.GetNthDisplayNode(n) for node in stale for n in range(node.GetNumberOfDisplayNodes())}
         for display in self._nodes.of_class("vtkMRMLDisplayNode"):
-            if display in marked or display.GetAttribute(_OWN_LOOK):
+            if (display in marked and not display.GetAttribute(NEVER_MARKED)) or display.GetAttribute(_OWN_LOOK):
                 self._paint(display, display in marked)
 
     def show_banner(self, words: str, colour: Colour = STALE_COLOUR, *, once_saved: bool = False) -> None:

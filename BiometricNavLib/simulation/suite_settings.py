@@ -207,7 +207,7 @@ def _rows(array: np.ndarray) -> Rows:
     return tuple(map(tuple, array.astype(float).tolist()))
 
 
-def _coronal(*centre_ras_mm: float) -> Rows:
+def coronal_at(*centre_ras_mm: float) -> Rows:
     return _rows(np.column_stack([np.array(CORONAL)[:, :3], [*centre_ras_mm, 1]]))
 
 
@@ -216,7 +216,7 @@ EXPERIMENT_3_4 = SuiteSettings(phantom="gel", matrix=256, field_of_view_mm=220, 
 EXPERIMENT_3_6 = SuiteSettings(
     phantom="plain_gel",
     period_s=18,
-    plane_to_ras=_coronal(0, 0, 35),
+    plane_to_ras=coronal_at(0, 0, 35),
     repetition_time_s=0.0238,
     echo_time_s=0.0117,
     field_t=1.5,
@@ -230,7 +230,7 @@ LIVER_THERMOMETRY = replace(
     EXPERIMENT_3_6,
     phantom="liver",
     period_s=None,
-    plane_to_ras=_coronal(31, 0, 1),  # The lesion's centre is a pixel's.
+    plane_to_ras=coronal_at(31, 0, 1),  # The lesion's centre is a pixel's.
     field_of_view_mm=256,
     slice_mm=5,
     snr=60,
@@ -244,7 +244,7 @@ LIVER_THERMOMETRY = replace(
 """A frame takes 3 s, most of a breath."""
 FAST_LIVER_THERMOMETRY = replace(
     LIVER_THERMOMETRY,
-    plane_to_ras=_coronal(71, 0, 11),
+    plane_to_ras=coronal_at(71, 0, 11),
     matrix=64,
     field_of_view_mm=128,
     repetition_time_s=0.0047,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+LETHAL_CEM43 = 240.0
 BOUND_SIGMAS = 2.0
 _HOTTEST_C = 120.0
 """Dose is counted as if nothing were hotter, which keeps it finite."""

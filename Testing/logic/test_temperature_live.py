@@ -79,10 +79,11 @@ def test_the_hot_spot_is_drawn_where_the_organ_has_taken_it_and_air_is_hatched(l
         x, y = np.rint(np.linalg.solve(xy_to_ras, POSE @ [*ras_mm, 1])[:2]).astype(int)
         return picture[y - 8 : y + 8, x - 8 : x + 8]
 
-    rows, columns = np.nonzero((picture[..., 0] > picture[..., 2] + 60)[:, :480])
+    right_of_legend = np.arange(600) > 150
+    rows, columns = np.nonzero((picture[..., 0] > picture[..., 2] + 60) & right_of_legend)
     np.testing.assert_allclose((xy_to_ras @ [columns.mean(), rows.mean(), 0, 1])[:3], (40, -7, 11), atol=0.3)
     assert np.ptp(patch((55, -7, 20))) < 3, "cool tissue is left as it is"
-    assert np.ptp(patch((14, -7, 42))) > 60
+    assert np.ptp(patch((14, -7, 46))) > 60
     bounds = np.zeros(6)
     logic.views.find("Temperature/Dose").GetRASBounds(bounds)
     np.testing.assert_allclose(bounds[[0, 1, 4, 5]], (35, 45, 6, 16), atol=0.1)
@@ -114,6 +115,16 @@ def test_only_a_valid_and_fresh_frame_is_shown_as_a_temperature(logic, live, tem
     assert logic.views.find("Temperature/Dose").GetPolyData().GetNumberOfCells()
     live()
     assert np.nanmax(shown_c(logic)) == pytest.approx(12)
+
+
+def test_a_loss_of_tracking_leaves_the_anatomy_visible_under_the_hatching(logic, live):
+    from BiometricNavLib.scene.render import render_view
+
+    logic.views.show_tracking("lost")
+    live(state="lost")
+    view = logic.scene.GetSingletonNode("BiometricNavScannerImage", "vtkMRMLSliceNode")
+    red = render_view(logic.standalone, view, (600, 600))[..., 0]
+    assert red[280:320, 280:320].mean() > 100 > red[80:120, 20:60].mean()
 
 
 def test_the_overlay_ends_with_the_engine_and_does_not_return_with_a_saved_scene(logic, live, tmp_path):

@@ -5,6 +5,8 @@ import numpy as np
 from Testing.logic import heating
 from Testing.panels.test_panel import ROOT, open_step, press
 
+LESION_MM = np.array([[70.0, 0, 0]])
+
 
 def test_a_recorded_series_is_measured_by_clicks_once_its_scale_is_chosen(desktop, module):
     desktop.fill_in(module.panel.ui.procedureBox, "Recorded data")
@@ -42,3 +44,55 @@ def test_the_console_examples_of_temperature_run(module):
     namespace = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), namespace)
     assert namespace["heat"].browser.GetNumberOfItems() == 6
+
+
+def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
+    logic, strip = module.logic, module.panel.strip.ui
+    desktop.fill_in(module.panel.ui.procedureBox, "Thermal therapy")
+    # Slow lines and shallow breaths leave a busy computer time, and need few baselines.
+    light = {"matrix": 64, "repetition_time_s": 0.0125, "n_samples": 2048, "amplitude_mm": 4, "period_s": 2.5}
+    logic.start_virtual_suite(automatic=False, **light)
+    logic.wait()
+    logic.train(5)
+    logic.wait()
+    assert strip.temperatureLabel.text == "No temperature: record baselines first"
+
+    def keep_pressing(*buttons, until):
+        """A stall of this computer spoils frames and disarms the gate, as it should."""
+
+        def done():
+            if until():
+                return True
+            for button in buttons:
+                if button.enabled:
+                    button.click()
+            logic.idle()
+            return False
+
+        desktop.wait_until(done, 240)
+
+    baselines = open_step(desktop, module, "baselines")
+    assert (baselines.echoTimeBox.value, baselines.echoTimeBox.enabled) == (11.7, False)
+    desktop.fill_in(baselines.secondsBox, 6)
+    keep_pressing(baselines.recordButton, until=lambda: "record_baselines" in logic.settings.results)
+    assert logic.views.find("BaselineCoverage")
+
+    ui = open_step(desktop, module, "temperature")
+    desktop.click(ui.drawButton)
+    for point in ((66, 0, 0), (70, 0, 4), (74, 0, 0), (70, 0, -4)):
+        ui.regionSelector.currentNode().AddControlPoint(*point)
+    desktop.fill_in(ui.riseBox, 3)
+    press(desktop, ui.limitButton)
+    desktop.fill_in(ui.powerBox, 30)
+    keep_pressing(ui.armButton, ui.sonicateButton, until=lambda: "over its limit of 3" in "".join(logic.status.alarms))
+    assert not logic.status.gate_open
+    assert logic.suite.heat_truth().peak_c.max() > 2.5
+    desktop.wait_until(lambda: (heat := logic.thermometry.display.heat_map) and heat.sample(LESION_MM)[0, 0] > 2, 90)
+
+    logic.stop()
+    review = open_step(desktop, module, "review")
+    press(desktop, review.currentButton)
+    desktop.wait_until(lambda: review.timeSlider.enabled, 90)
+    curve = logic.thermometry.display.frames.curve
+    desktop.fill_in(review.timeSlider, round(curve.times_s[np.nanargmax(curve.peak_c)] + 0.02, 2))
+    desktop.wait_until(lambda: review.temperatureLabel.text.startswith(f"Peak rise {np.nanmax(curve.peak_c):.1f} ±"))

@@ -173,7 +173,7 @@ def test_a_file_that_is_no_bundle_leaves_the_scene_alone(shown, a_slicer, tmp_pa
         ("show_model", ("a", "b", (0, 0, 0)), "vtkPolyData"),
         ("show_image", (ScanImage(np.ones((1, 2, 2)), np.zeros((4, 4)), 0),), "no size"),
         ("carry", (None,), "can be carried"),
-        ("show_step", ("../track",), "review, setup"),
+        ("show_step", ("../track",), "setup, temperature"),
     ],
 )
 def test_bad_input_names_its_cause(shown, method, arguments, cause):

@@ -5,6 +5,7 @@ import vtk
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from BiometricNavLib.scene.heat_maps import PeakCurve
 from BiometricNavLib.scene.montage import render_step
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
 from BiometricNavLib.scene.render import write_png
@@ -23,12 +24,22 @@ def image_centre_ras_mm(shown):
     return slicer.util.arrayFromVTKMatrix(view_of(shown.scene, "ScannerImage").GetSliceToRAS())[:3, 3]
 
 
+def show_heat(shown):
+    curve, frames = PeakCurve(*np.tile([1.0, 2.0], (3, 1))), np.ones((2, 8, 8))
+    maps = dict.fromkeys(("magnitude", "change_c", "uncertainty_c"), frames)
+    maps |= {f"dose{bound}_cem43": frames[0] for bound in ("", "_lower", "_upper")}
+    list(shown.heat.series.load(maps, np.eye(4), curve, ["", ""]))
+    shown.heat.show_curves(curve, {}, None)
+    shown.heat.show_coverage([0, 1], [3])
+
+
 @pytest.mark.parametrize("step", layouts())
 @pytest.mark.parametrize("data_first", [True, False])
 def test_a_step_fills_each_of_its_views(shown, a_slicer, a_table, step, data_first):
     if not data_first:
         shown.show_step(step)
     show_everything(shown, a_table)
+    show_heat(shown)
     if data_first:
         shown.show_step(step)
     assert a_slicer.layout_logic.GetLayoutNode().GetViewArrangement() == layout_id(step)

@@ -22,9 +22,9 @@ from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.rows import Event
 from BiometricNavLib.procedure.temperatures import TemperatureFrame
 from BiometricNavLib.thermometry.alarms import find_alarms
+from BiometricNavLib.thermometry.dose import LETHAL_CEM43
 from BiometricNavLib.thermometry.frame import Frame
 
-LETHAL_CEM43 = 240.0
 _ROWS_AT_A_TIME = {"images": 16, "readouts": 2048}
 _BIN_MM = 1.0
 
