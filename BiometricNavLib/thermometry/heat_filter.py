@@ -7,6 +7,7 @@ from statistics import median_low
 import numpy as np
 from scipy import linalg, ndimage, special
 
+from BiometricNavLib.thermometry.breadth import enclosed_sign, is_broad
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.heat_state import HeatState
 from BiometricNavLib.thermometry.phase import PhaseMap
@@ -22,7 +23,7 @@ _MEMORY = 0.75
 _SWITCH_LOG_ODDS, _SHIFT_LOG_ODDS = -3.0, -4.0
 _SOURCE_WANDER_PER_ROOT_S = 0.01
 _MAX_NOISE_GAIN = 3.0
-_SPOILT_C, _SPOILT_SHARE = 2.0, 0.2
+_SPOILT_C, _SPOILT_SHARE, _STEP_SHARE = 2.0, 0.2, 0.05
 _WIDESPREAD = 0.5
 """The share of a slice beyond which heat and drift can trade places."""
 
@@ -61,6 +62,7 @@ class HeatFilter:
         self._recent_c = np.zeros(shape, np.float32)
         self._noise_gains = deque([1.0], maxlen=5)
         self._time_s: float | None = None
+        self._heat_sign = self._step_sign = 0
         self._threshold = np.full(shape, _THRESHOLD, np.float32)
         if focus is not None:
             rows, columns = np.indices(shape)
@@ -70,7 +72,8 @@ class HeatFilter:
         """The heat that remains at a time, and its variance, with the power off and the baselines new."""
         self.state.switch_off()
         self._advance(time_s, interval_s)
-        self._drift.phase_rad[:] = self._recent_c[:] = 0
+        self._drift.reset()
+        self._recent_c[:] = 0
         return self.state.fields[0].copy(), self.state.variance_c2()
 
     def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray] | None:
@@ -83,7 +86,9 @@ class HeatFilter:
         drift_before_rad = drift.phase_rad.copy()
         unwrapped_c = drift.unwrap(phase.phase_rad - self._rad_per_c * state.fields[0], phase.weight) / self._rad_per_c
         self._innovation_c = unwrapped_c - drift.fit(unwrapped_c)
-        if self._spoilt():
+        jumped_share = self._jumped_share()
+        step_sign = self._enclosed_sign(unwrapped_c) if jumped_share > _STEP_SHARE else 0
+        if jumped_share > _SPOILT_SHARE and not step_sign:
             drift.phase_rad = drift_before_rad
             return None
 
@@ -98,11 +103,8 @@ class HeatFilter:
         self._lag_variance *= _MEMORY
         for width in _LAG_WIDTHS if state.heated else ():
             self._catch_up(width, recent_sd, elapsed_s)
-        if np.mean(np.abs(state.fields[0][self._weight > 0]) > 0.1) > _WIDESPREAD:
-            state.include((0, 0), max(residual_c.shape))
-            level_c = drift.level(state.fields[0])
-            state.fields[0] -= level_c
-            drift.phase_rad += self._rad_per_c * level_c
+        self._step_sign = step_sign
+        self._part_heat_from_drift(elapsed_s)
 
         change_c = state.fields[0].copy()
         # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
@@ -118,12 +120,35 @@ class HeatFilter:
             state.fit_box(horizon_s)
         return change_c, variance
 
-    def _spoilt(self) -> bool:
-        """Whether much of the slice has jumped up and much of it down at once, which heating cannot do."""
+    def _part_heat_from_drift(self, elapsed_s: float) -> None:
+        """Under broad heat the drift's curvature cannot be seen, so it is held; and heat stands on a floor of zero."""
+        state, drift, measured = self.state, self._drift, self._weight > 0
+        if state.heated and (self._step_sign or is_broad(state.fields[0], measured)):
+            state.include((0, 0), max(measured.shape))
+            state.fields[0] += drift.hold_curvature() / self._rad_per_c
+        else:
+            drift.allow_curvature(elapsed_s)
+        if np.mean(np.abs(state.fields[0][measured]) > 0.1) > _WIDESPREAD:
+            state.include((0, 0), max(measured.shape))
+            self._heat_sign = self._enclosed_sign(state.fields[0]) or self._heat_sign or self._step_sign
+            level_c = drift.level(state.fields[0], self._heat_sign)
+            state.fields[0] -= level_c
+            drift.phase_rad += self._rad_per_c * level_c
+        else:
+            self._heat_sign = 0
+
+    def _smoothed(self, values_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A map with less noise, and the size beyond which a change in it is real."""
         total = blurred(self._weight, 1.0) + 1e-9
-        jump_c = (blurred(self._weight * self._innovation_c, 1.0) / total)[self._weight > 0]
-        limit_c = np.maximum(_SPOILT_C, total[self._weight > 0] ** -0.5)
-        return bool(min(np.mean(jump_c > limit_c), np.mean(jump_c < -limit_c)) > _SPOILT_SHARE)
+        return blurred(self._weight * values_c, 1.0) / total, np.maximum(_SPOILT_C, total**-0.5)
+
+    def _jumped_share(self) -> float:
+        """The share of the slice that has jumped up while as much jumped down: an artifact, or a wide step of heat."""
+        scores = np.divide(*self._smoothed(self._innovation_c))[self._weight > 0]
+        return float(min(np.mean(scores > 1), np.mean(scores < -1)))
+
+    def _enclosed_sign(self, values_c: np.ndarray) -> int:
+        return enclosed_sign(*self._smoothed(values_c), self._weight > 0)
 
     def _assimilate(self, elapsed_s: float, recent_sd: float, horizon_s: float) -> np.ndarray:
         """The Kalman update, with as many new spots as stand out. Returns the residual."""
@@ -147,12 +172,12 @@ class HeatFilter:
         return residual_c
 
     def _advance(self, time_s: float, interval_s: float, phase: PhaseMap | None = None) -> float:
-        """Predict the heat. Where a wrong guess could slip a wrap, let the phase say whether the power was cut."""
+        """Predict the heat. Where a wrong guess could slip a wrap or follows a step, look for a cut in the power."""
         elapsed_s = interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6)
         self._time_s = time_s if self._time_s is None else max(time_s, self._time_s)
         steps = int(np.clip(round(elapsed_s / interval_s), 1, 16))
         rise_rad = elapsed_s * np.abs(self._rad_per_c * self.state.boxed[1]).max(initial=0)
-        if phase is None or (steps < 3 and rise_rad < 1):
+        if phase is None or (steps < 3 and rise_rad < 1 and not self._step_sign):
             self.state.advance(elapsed_s, steps)
             return elapsed_s
         cut = deepcopy(self.state)

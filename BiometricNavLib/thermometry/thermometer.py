@@ -6,6 +6,7 @@ from statistics import median_low
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
@@ -27,6 +28,16 @@ _CARRY_ERROR = 0.1
 def _compared(stack: np.ndarray, reference: Reference, excluded: np.ndarray) -> list[PhaseMap]:
     slices = zip(stack, reference.image, excluded, strict=True)
     return [phase_map(image, base, reference.noise_share, left_out) for image, base, left_out in slices]
+
+
+def _contest_gain(change_c: np.ndarray, peak_c: float, uncertainty_c: float) -> float:
+    """The highest of n summits that noise could reorder, as on a plateau, errs by about sqrt(2 ln n) deviations."""
+    near = change_c > max(peak_c - CERTAIN_SIGMAS * uncertainty_c, peak_c / 2)
+    if not near.any():
+        return 1.0
+    heights = np.where(near, change_c, 0)[ndimage.find_objects(near.view(np.uint8))[0]]
+    summits = np.count_nonzero((heights > 0) & (heights == ndimage.maximum_filter(heights, 3)))
+    return math.sqrt(1 + 2 * math.log(max(int(summits), 1)))
 
 
 class Thermometer:
@@ -61,6 +72,7 @@ class Thermometer:
         self._without_baselines = reason
         self._steadiness = Steadiness(self.settings)
         self._reference_heat_c: np.ndarray | None = None
+        self._noted_baselines = 0
 
     def add_baseline(
         self, image: ArrayLike, time_s: float, position_mm: ArrayLike | None = None, direction: float | None = None
@@ -71,15 +83,18 @@ class Thermometer:
         self._tick(float(time_s))
         if self.settings.method in REFERENCELESS_METHODS:
             return
-        heat_c = self._carry(self._time_s)
-        if self._dose is not None:
-            unmeasured = np.isnan(self._dose.read(self._time_s)[0])
-            carried_c = np.where(unmeasured, np.nan, heat_c)
-            self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s)
-        stack = self._cooled(stack, heat_c)
+        stack = self._cooled(stack, self._rest())
         if around := self._baselines.around(position, direction):
             self._steadiness.add(_compared(stack, blended(around), self._fat))
         self._baselines.add(stack, position, direction, align=True)
+
+    def note_baseline(self, time_s: float) -> None:
+        """Count the time of a baseline that is kept elsewhere, as in `LineBaselines`, as cooling and not as lost."""
+        self._tick(self._checked_time(time_s))
+        if self._dose is not None:
+            self._noted_baselines += 1
+            mean_c = 0.0 if self._reference_heat_c is None else self._reference_heat_c
+            self._reference_heat_c = mean_c + (self._rest() - mean_c) / self._noted_baselines
 
     def update(
         self,
@@ -128,6 +143,7 @@ class Thermometer:
             tied = np.flatnonzero(change_c == np.nanmax(change_c))
             hottest = np.unravel_index(tied[np.argsort(uncertainty_c.ravel()[tied])[len(tied) // 2]], change_c.shape)
             peak_c, peak_uncertainty_c = float(change_c[hottest]), float(uncertainty_c[hottest])
+            peak_uncertainty_c *= _contest_gain(change_c, peak_c, peak_uncertainty_c)
             sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
             state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING
             self._running_peak_c = float(np.fmax(self._running_peak_c, peak_c))
@@ -177,6 +193,15 @@ class Thermometer:
             reference = blended([(around[0][0], 1.0)] if self.settings.method == "multi-baseline" else around)
         return _compared(stack, reference, self._fat | self._steadiness.erratic)
 
+    def _rest(self) -> np.ndarray:
+        """Count the dose up to a baseline taken now, and return the heat in it."""
+        heat_c = self._carry(self._time_s)
+        if self._dose is not None:
+            unmeasured = np.isnan(self._dose.read(self._time_s)[0])
+            carried_c = np.where(unmeasured, np.nan, heat_c)
+            self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s)
+        return heat_c
+
     def _carry(self, time_s: float) -> np.ndarray:
         """The heat in a baseline taken at this time."""
         if self._dose is None:
@@ -201,10 +226,15 @@ class Thermometer:
             self._intervals_s.append(time_s - previous_s)
         return previous_s
 
-    def _accept(self, image: ArrayLike, time_s: float) -> np.ndarray:
-        stack, time = self.settings.stacked(image), real_array("time_s", time_s)
+    def _checked_time(self, time_s: float) -> float:
+        time = real_array("time_s", time_s)
         if time.shape or not self._time_s < time < math.inf:
             raise InputError(f"Frame times must be finite and rise, but {time_s} s follows {self._time_s} s.")
+        return float(time)
+
+    def _accept(self, image: ArrayLike, time_s: float) -> np.ndarray:
+        stack = self.settings.stacked(image)
+        self._checked_time(time_s)
         if not self._shape:
             self._prepare(*stack.shape)
         if stack.shape != self._shape:

@@ -136,3 +136,16 @@ def test_a_given_reference_from_warm_tissue_carries_the_heat_too():
     reference = Reference(images[31:34].mean(axis=0), 1 / 3, TIMES_S[32])
     peaks_c = [thermometer.update(images[i], TIMES_S[i], reference=reference).peak_c for i in range(34, 50)]
     assert peaks_c == pytest.approx(PEAK[34:], abs=1)
+
+
+def test_the_time_of_baselines_kept_elsewhere_counts_as_that_of_any_baseline():
+    images, frames = images_of(TRUTH, snr=30), []
+    for reference in (None, Reference(images[28:40].mean(axis=0), 1 / 12, TIMES_S[28:40].mean())):
+        thermometer = started(images)
+        list(map(thermometer.update, images[7:28], TIMES_S[7:28]))
+        thermometer.rebaseline()
+        for image, time_s in zip(images[28:40], TIMES_S[28:40], strict=True):
+            thermometer.note_baseline(time_s) if reference else thermometer.add_baseline(image, time_s)
+        frames.append(thermometer.update(images[40], TIMES_S[40], reference=reference))
+    assert frames[1].dose_upper_cem43.max() == pytest.approx(frames[0].dose_upper_cem43.max(), rel=0.02)
+    assert frames[1].peak_c == pytest.approx(PEAK[40], abs=1)

@@ -66,6 +66,7 @@ class Meter:
             if self._lines and scan.path:
                 for line, samples in enumerate(scan.load().swapaxes(0, 1)):
                     self._lines.add(line, samples, scan.time_s, scan.path.displacements_mm[line])
+                self._thermometer.note_baseline(scan.time_s)
             else:
                 self._thermometer.add_baseline(scan.image(), scan.time_s, *self._place(scan))
         self.void = ""
