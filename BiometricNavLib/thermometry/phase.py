@@ -11,6 +11,11 @@ _MAX_SNR = 2000.0
 _NOISE_LAG = 3
 """Pixels this far apart have independent noise, even after zero filling."""
 _MAD_TO_SD = 1.4826
+_LEAST_SHIFT_PIXELS, _SHIFT_MARGIN = 0.1, 2.0
+"""A whole edge errs together, so its shift counts for more than independent noise of that size."""
+_RINGING_PIXELS, _RINGING_DECAY = 3, 0.4
+"""An edge's ringing moves with it, and can reverse the sign of dim tissue nearby, such as lung."""
+_MOST_EDGE_ERROR_RAD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +41,14 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
     """
     unit = np.float32(max(np.abs(image).max(), 1e-30))
     image = image / unit
+    present = np.sum(np.abs(image) ** 2, axis=0)
     if reference is None:
         product, power, noise_share = image[0], np.abs(image[0]) ** 2, 0.0
     else:
-        product = np.sum(image * (reference / unit).conj(), axis=0)
+        reference = reference / unit
+        product = np.sum(image * reference.conj(), axis=0)
         # A pixel that has gone dark is as noisy as its present signal says, however bright its reference.
-        power = np.minimum(np.abs(product), 2 * np.sum(np.abs(image) ** 2, axis=0))
+        power = np.minimum(np.abs(product), 2 * present)
     phase_rad = np.angle(product)
     bright_power = float(np.sum(power**2) / max(np.sum(power), 1e-30))
     apart_sd, adjacent_sd = (
@@ -51,12 +58,33 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
     if math.isinf(apart_sd):
         return PhaseMap(phase_rad, np.zeros_like(power), 0.0, 1.0)
     variance, correlation = apart_sd**2, max(1 - adjacent_sd / apart_sd, 0)
-    strong = power > MIN_SNR**2 * len(image) ** 0.5 * variance / (1 + noise_share)
+    moved = 0 if reference is None else _edge_variance(present, np.sum(np.abs(reference) ** 2, axis=0), variance)
+    least_power = MIN_SNR**2 * len(image) ** 0.5 * variance / (1 + noise_share)
+    strong = power > np.maximum(least_power, moved / _MOST_EDGE_ERROR_RAD**2)
     padded = np.pad(strong, 1, mode="edge").view(np.uint8)
     across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     measured = strong & (across[:-2] + across[1:-1] + across[2:] >= 4) & ~excluded
-    weight = power * measured / np.float32(variance)
+    weight = power * measured / (np.float32(variance) + moved)
     return PhaseMap(phase_rad, weight, noise_share / (1 + noise_share), 1 + 2 * correlation)
+
+
+def _edge_variance(power: np.ndarray, reference_power: np.ndarray, noise_variance: float) -> np.ndarray:
+    """The error that residual motion adds beside edges. The magnitude shows how far they have shifted."""
+    reference = np.sqrt(reference_power * (np.sum(power) / max(np.sum(reference_power), 1e-30)))
+    # Noise alone makes steps of a few deviations.
+    steps2 = np.maximum.reduce([(each - reference) ** 2 for each in _neighbours(reference)])
+    steps2 = np.maximum(steps2 - 9 * noise_variance, 0)
+    excess = (np.sqrt(power) - reference) ** 2 - noise_variance
+    # The second term keeps a few such steps from passing for the shift of an image that has no edges.
+    shift2 = float(np.vdot(steps2, excess)) / (float(np.vdot(steps2, steps2)) + steps2.size * noise_variance**2)
+    for _ in range(_RINGING_PIXELS):
+        steps2 = np.maximum(steps2, _RINGING_DECAY * np.maximum.reduce(_neighbours(steps2)))
+    return np.float32(max(_SHIFT_MARGIN**2 * shift2, _LEAST_SHIFT_PIXELS**2)) * steps2
+
+
+def _neighbours(values: np.ndarray) -> list[np.ndarray]:
+    padded = np.pad(values, 1, mode="edge")
+    return [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
 
 
 def _noise_sd(phase_rad: np.ndarray, power: np.ndarray, least_power: float, lag: int) -> float:

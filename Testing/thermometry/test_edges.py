@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+import BiometricNavLib as bn
+from Testing.thermometry.analytic import SCAN
+
+ROWS, COLUMNS = np.indices((64, 64))
+ORGAN = 0.08 + (np.hypot(ROWS - 32, COLUMNS - 30) < 22) * (1 - 0.7 * (np.hypot(ROWS - 25, COLUMNS - 25) < 5))
+RAD_PER_C = -2 * np.pi * 42.576 * 0.01 * SCAN["field_t"] * SCAN["echo_time_s"]
+
+
+def peaks_c(seed, rise_c):
+    """Each line of k-space is taken a fraction of a pixel out of place, as after imperfect correction."""
+    rng = np.random.default_rng(seed)
+    thermometer, peaks = bn.Thermometer(bn.ThermometrySettings(**SCAN)), []
+    for frame in range(50):
+        shifts = 0.3 * (rng.normal() + rng.normal() * 3.4 * np.fft.fftfreq(64))[:, None]
+        tissue = ORGAN * np.exp(1j * RAD_PER_C * rise_c * np.clip((frame - 20) / 20, 0, 1))
+        image = np.fft.ifft2(np.fft.fft2(tissue) * np.exp(2j * np.pi * np.fft.fftfreq(64) * shifts))
+        image += rng.normal(0, 0.02, (64, 64, 2)) @ [1, 1j]
+        if frame < 20:
+            thermometer.add_baseline(image, frame)
+        else:
+            peaks.append(thermometer.update(image, frame).peak_c)
+    return np.array(peaks)
+
+
+@pytest.mark.parametrize("seed", range(20, 24))
+def test_residual_motion_does_not_heat_an_edge(seed):
+    assert peaks_c(seed, 0).max() < 2
+
+
+def test_heat_at_an_edge_is_still_measured():
+    rise_c = 15 * np.exp(-((ROWS - 32) ** 2 + (COLUMNS - 50) ** 2) / 12)
+    assert peaks_c(0, rise_c)[-8:].mean() == pytest.approx(15, abs=1.5)
