@@ -121,10 +121,10 @@ def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
         logic.keep_table(MappingTable.from_bytes(record.payload(table_id)))
 
 
-def record_baselines(logic: LogicBase, seconds: float) -> Activity[None]:
+def record_baselines(logic: LogicBase, seconds: float, fat: dict[str, np.ndarray] | None = None) -> Activity[None]:
     given = {"method": logic.settings.thermometry_method, "body_c": logic.settings.body_c} | logic.thermometry.scan
     with breathing_deeply(logic):
-        yield from task(logic, "record_baselines", seconds=seconds, **given)
+        yield from task(logic, "record_baselines", seconds=seconds, fat=fat, **given)
 
 
 @contextmanager

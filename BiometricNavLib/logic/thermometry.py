@@ -41,14 +41,21 @@ class Thermometry:
         source = self._logic.suite.settings if self._logic.suite else self._logic.settings
         return {"echo_time_s": source.echo_time_s, "field_t": source.field_t}
 
-    def record_baselines(self, seconds: float | None = None) -> None:
-        """Image the unheated organ through several breaths, then measure every frame. It replaces earlier baselines."""
+    def record_baselines(self, seconds: float | None = None, fat: Any = None, segment: str | None = None) -> None:
+        """Image the unheated organ through several breaths, then measure every frame. It replaces earlier baselines.
+
+        `fat` is a region, as at end expiration, to leave unmeasured.
+        """
         self._prepare("record_baselines")
         from BiometricNavLib.logic.activities import record_baselines
 
         self._send_beam()  # It may have been drawn before the engine started.
         seconds = self._logic.settings.baselines_s if seconds is None else seconds
-        self._logic.begin("the baselines", record_baselines(self._logic, seconds))
+        left_out = None
+        if fat is not None:
+            mask, ijk_to_organ = region_mask(fat, segment, self._logic.views.organ_transform)
+            left_out = {"mask": mask, "ijk_to_organ": ijk_to_organ}
+        self._logic.begin("the baselines", record_baselines(self._logic, seconds, left_out))
 
     def stop(self) -> None:
         self._command("stop_thermometry")

@@ -26,7 +26,9 @@ class BaselinesForm(StepForm):
         ui.methodBox.addItems(list(METHODS))
         self.setting(ui.methodBox, "thermometry_method")
         self.setting(ui.secondsBox, "baselines_s")
-        self.button(ui.recordButton, "record_baselines", heat.record_baselines)
+        self.button(
+            ui.recordButton, "record_baselines", lambda: heat.record_baselines(fat=ui.fatSelector.currentNode())
+        )
         self.show(ui.recordButton, text=lambda: "New baselines" if logic.status.temperature else "Record baselines")
         self.button(ui.stopButton, "stop_thermometry", heat.stop)
         self.show_text(ui.coverageLabel, self._coverage)

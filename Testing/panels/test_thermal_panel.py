@@ -5,7 +5,7 @@ import numpy as np
 from Testing.logic import heating
 from Testing.panels.test_panel import ROOT, open_step, press
 
-LESION_MM = np.array([[70.0, 0, 0]])
+LESION_MM, FAT_MM = np.array([[70.0, 0, 0]]), np.array([[70.0, 0, 16]])
 
 
 def test_a_recorded_series_is_measured_by_clicks_once_its_scale_is_chosen(desktop, module):
@@ -74,6 +74,10 @@ def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
     baselines = open_step(desktop, module, "baselines")
     assert (baselines.echoTimeBox.value, baselines.echoTimeBox.enabled) == (11.7, False)
     desktop.fill_in(baselines.secondsBox, 6)
+    fat = desktop.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    fat.SetCenter(*FAT_MM[0])
+    fat.SetSize(8, 8, 8)
+    desktop.fill_in(baselines.fatSelector, fat)
     keep_pressing(baselines.recordButton, until=lambda: "record_baselines" in logic.settings.results)
     assert logic.views.find("BaselineCoverage")
 
@@ -88,6 +92,7 @@ def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
     assert not logic.status.gate_open
     assert logic.suite.heat_truth().peak_c.max() > 2.5
     desktop.wait_until(lambda: (heat := logic.thermometry.display.heat_map) and heat.sample(LESION_MM)[0, 0] > 2, 90)
+    assert np.isnan(logic.thermometry.display.heat_map.sample(FAT_MM)).all()
 
     logic.stop()
     review = open_step(desktop, module, "review")
