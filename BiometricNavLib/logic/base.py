@@ -165,7 +165,9 @@ class LogicBase:
         session, self.session, self.live_views = self.session, None, None
         if session:
             self.thermometry.display.close()
-            session.close()
+            was_running = session.ready
+            if (cause := session.close()) and was_running:
+                self.failure = DeviceError(cause)
             if self.views.tracking_state in ("tracking", "lost") and not self.reviewing:
                 self.views.show_tracking("stale")
 

@@ -117,10 +117,12 @@ class Session:
         if cause := self._events["set_plane"].get("refused"):
             raise InputError(cause)
 
-    def close(self) -> None:
+    def close(self) -> str:
+        """Returns what went wrong, such as a record that could not be finished."""
         if self._link:
             self._link.close()
         self._engine.close()
+        return self._engine.failure
 
     def _age_s(self, time_s: float) -> float:
         return time.perf_counter() - self._clock_offset_s - time_s
