@@ -1,4 +1,4 @@
-"""Run a whole procedure on a simulated patient and scanner, in about a minute, and write a report with pictures."""
+"""Run a whole procedure on a simulated patient and scanner, in about 90 s, and write a report with pictures."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
