@@ -103,10 +103,13 @@ class Demodulator:
         spectrum = pyfftw.zeros_aligned(front.n_fft // 2 + 1, np.complex64)
         band = pyfftw.zeros_aligned(front.n_lags, np.complex64)
         # Measured plans differ from run to run in their rounding, and a replay must repeat the live positions exactly.
-        flags = ["FFTW_ESTIMATE"]
+        # Even an estimate takes up what FFTW has measured for other callers, so that is set aside.
+        flags, wisdom = ["FFTW_ESTIMATE"], pyfftw.export_wisdom()
+        pyfftw.forget_wisdom()
         self._forward = pyfftw.FFTW(samples, spectrum, flags=flags).execute
         inside = self.line[front.margin_lags : front.margin_lags + front.n_lags]
         self._backward = pyfftw.FFTW(band, inside, direction="FFTW_BACKWARD", flags=flags).execute
+        pyfftw.import_wisdom(wisdom)
 
         self._range = slice(front.first_sample, front.first_sample + len(front.depth_gain))
         self._depth_gain = front.depth_gain

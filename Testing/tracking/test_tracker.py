@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyfftw
 import pytest
 
 import BiometricNavLib as bn
@@ -156,3 +157,12 @@ def test_another_acquisition_is_refused_where_both_sides_know_it(a_table):
     for change in ({"sample_rate_hz": 50e6}, {"pulser": {"energy": 3}}, {"pulser": {"damping": "low"}}):
         with pytest.raises(bn.InputError, match="trained with"):
             table.check_acquisition(replace(trained, **change))
+
+
+def test_positions_repeat_to_the_bit_whatever_else_has_used_fftw(a_table, a_medium):
+    echoes, front = a_medium.echoes(PATH_MM), a_table.model.front
+    pyfftw.forget_wisdom()
+    before_mm = bn.track(a_table, echoes).position_mm
+    pyfftw.builders.rfft(pyfftw.zeros_aligned(front.n_fft, np.float32), planner_effort="FFTW_MEASURE")
+    pyfftw.builders.ifft(pyfftw.zeros_aligned(front.n_lags, np.complex64), planner_effort="FFTW_MEASURE")
+    np.testing.assert_array_equal(bn.track(a_table, echoes).position_mm, before_mm)
