@@ -8,6 +8,8 @@ from numpy.polynomial import legendre
 
 MIN_SNR = 3.0
 _MAX_SNR = 2000.0
+_FAINT_POWER = 2.5
+"""Over that of the least SNR."""
 _NOISE_LAG = 3
 """Pixels this far apart have independent noise, even after zero filling."""
 _MAD_TO_SD = 1.4826
@@ -63,7 +65,9 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
     strong = power > np.maximum(least_power, moved / _MOST_EDGE_ERROR_RAD**2)
     padded = np.pad(strong, 1, mode="edge").view(np.uint8)
     across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
-    measured = strong & (across[:-2] + across[1:-1] + across[2:] >= 4) & ~excluded
+    # Noise now and then lifts a pixel of air over the threshold, so a faint one must lie inside tissue, not beside it.
+    support = np.where(power < _FAINT_POWER * least_power, 8, 4)
+    measured = strong & (across[:-2] + across[1:-1] + across[2:] >= support) & ~excluded
     weight = power * measured / (np.float32(variance) + moved)
     return PhaseMap(phase_rad, weight, noise_share / (1 + noise_share), 1 + 2 * correlation)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import BiometricNavLib as bn
+from BiometricNavLib.thermometry.phase import phase_map
 from Testing.thermometry.analytic import SCAN
 
 ROWS, COLUMNS = np.indices((64, 64))
@@ -33,3 +34,12 @@ def test_residual_motion_does_not_heat_an_edge(seed):
 def test_heat_at_an_edge_is_still_measured():
     rise_c = 15 * np.exp(-((ROWS - 32) ** 2 + (COLUMNS - 50) ** 2) / 12)
     assert peaks_c(0, rise_c)[-8:].mean() == pytest.approx(15, abs=1.5)
+
+
+def test_air_that_noise_lifts_over_the_threshold_beside_tissue_is_unmeasured():
+    noise = np.random.default_rng(0).normal(0, 0.02, (2, 1, 64, 64, 2)) @ [1, 1j]
+    image, reference = (np.where(ROWS < 32, 0, np.where(ROWS < 40, 0.2, 1)) + noise).astype(np.complex64)
+    image[0, 31, 20], reference[0, 31, 20] = -0.08, 0.08
+    weight = phase_map(image, reference, 1.0, np.zeros((64, 64), bool)).weight
+    assert not weight[:32].any()
+    assert weight[32:37].all()
