@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from importlib import import_module
 from typing import Any
 
 from BiometricNavLib.engine.file_jobs import measure_temperature, track_file, train_from_files
@@ -28,3 +29,9 @@ JOBS: dict[str, Callable[..., dict[str, Any]]] = {
     "track_file": track_file,
     "measure_temperature": measure_temperature,
 }
+
+
+def find_job(name: str) -> Callable[..., dict[str, Any]]:
+    """One of JOBS, which are loaded before the data are in; or "module.function" of this package, loaded when asked."""
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"{__package__}.{module}"), function) if module else JOBS[name]

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from BiometricNavLib.engine.jobs import JOBS
+from BiometricNavLib.engine.jobs import find_job
 from BiometricNavLib.link.json_lines import json_line
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import Parent, child_main
@@ -28,7 +28,7 @@ def _serve(_: dict[str, Any]) -> None:
                 sys.exit()
 
     with Loop() as loop:
-        parent = Parent(loop, {}, lambda request, _: JOBS[request.pop("job")](progress=progress, **request))
+        parent = Parent(loop, {}, lambda request, _: find_job(request.pop("job"))(progress=progress, **request))
         while not parent.gone:
             loop.poll(1.0)
 

@@ -9,19 +9,19 @@ if TYPE_CHECKING:
 _Need = Callable[["LogicBase"], str]
 
 
-def _idle(logic: "LogicBase") -> str:
+def idle(logic: "LogicBase") -> str:
     return f"Wait for {logic.activity}, or cancel it." if logic.activity else ""
 
 
-def _stopped(logic: "LogicBase") -> str:
+def stopped(logic: "LogicBase") -> str:
     return "Stop the engine first." if logic.session else ""
 
 
-def _running(logic: "LogicBase") -> str:
+def running(logic: "LogicBase") -> str:
     return "" if logic.session and logic.session.ready else "Start the engine first, in Set up."
 
 
-def _scanner(logic: "LogicBase") -> str:
+def scanner_connected(logic: "LogicBase") -> str:
     connected = logic.status.connections.get("scanner")
     return "" if connected else "The profile has no scanner." if connected is None else "The scanner is not connected."
 
@@ -34,7 +34,7 @@ def _engines_table(logic: "LogicBase") -> str:
     return "" if logic.status.has_table else "Train a table first."
 
 
-def _not_training(logic: "LogicBase") -> str:
+def not_training(logic: "LogicBase") -> str:
     return "Finish or cancel the training first." if logic.status.state == "training" else ""
 
 
@@ -57,39 +57,39 @@ def _virtual_therapy(logic: "LogicBase") -> str:
 
 
 NEEDS: dict[str, tuple[_Need, ...]] = {
-    "start": (_idle, _stopped),
-    "start_virtual_suite": (_idle, _stopped),
-    "restart": (_idle, _stopped, lambda logic: "" if logic.interrupted else "No engine has been interrupted."),
+    "start": (idle, stopped),
+    "start_virtual_suite": (idle, stopped),
+    "restart": (idle, stopped, lambda logic: "" if logic.interrupted else "No engine has been interrupted."),
     "stop": (lambda logic: "" if logic.session or logic.suite or logic.interrupted else "Nothing is running.",),
-    "set_trigger": (_running, _not_training),
-    "test_wiring": (_idle, _running, _scanner),
-    "train": (_idle, _running, _scanner),
-    "extend": (_idle, _running, _scanner, _engines_table),
-    "verify": (_idle, _running, _scanner, _engines_table, _verifiable),
+    "set_trigger": (running, not_training),
+    "test_wiring": (idle, running, scanner_connected),
+    "train": (idle, running, scanner_connected),
+    "extend": (idle, running, scanner_connected, _engines_table),
+    "verify": (idle, running, scanner_connected, _engines_table, _verifiable),
     "finish": (lambda logic: "" if logic.status.collecting else "Nothing is collecting data.",),
     "cancel": (lambda logic: "" if logic.activity else "Nothing is under way.",),
-    "train_from": (_idle,),
-    "track_recording": (_idle, _table),
-    "open_table": (_idle,),
+    "train_from": (idle,),
+    "track_recording": (idle, _table),
+    "open_table": (idle,),
     "save_table": (_table,),
-    "start_tracking": (_running, _table, _not_training),
-    "stop_tracking": (_running, _not_training),
-    "set_correction": (_running, _not_training),
-    "set_sequence": (_running, _scanner, _not_training),
-    "set_plane": (_running, _not_training),
-    "set_target": (_running,),
-    "confirm_phase_sign": (_running,),
-    "arm": (_running, lambda logic: logic.status.why_not_armable),
-    "disarm": (_running,),
+    "start_tracking": (running, _table, not_training),
+    "stop_tracking": (running, not_training),
+    "set_correction": (running, not_training),
+    "set_sequence": (running, scanner_connected, not_training),
+    "set_plane": (running, not_training),
+    "set_target": (running,),
+    "confirm_phase_sign": (running,),
+    "arm": (running, lambda logic: logic.status.why_not_armable),
+    "disarm": (running,),
     "patient": (lambda logic: "" if logic.suite else "Only the virtual patient takes orders.",),
     "describe_scan": (lambda logic: "The virtual scanner states its own." if logic.suite else "",),
-    "record_baselines": (_idle, _running, _scanner, _scan_known),
-    "stop_thermometry": (_idle, _running, _measuring),
-    "check_sonication": (_idle, _running, _measuring),
-    "set_limits": (_running,),
+    "record_baselines": (idle, running, scanner_connected, _scan_known),
+    "stop_thermometry": (idle, running, _measuring),
+    "check_sonication": (idle, running, _measuring),
+    "set_limits": (running,),
     "sonicate": (_virtual_therapy, _measuring, lambda logic: "" if logic.status.gate_armed else "Arm the gate first."),
-    "measure": (_idle, _stopped),
+    "measure": (idle, stopped),
     "show_frame": (lambda logic: "" if logic.thermometry.browser else "Measure a series first.",),
-    "open_record": (_idle,),
+    "open_record": (idle,),
     "scrub": (lambda logic: "" if logic.review else "Open a record first.",),
 }

@@ -11,6 +11,7 @@ from BiometricNavLib.engine.status import Status
 from BiometricNavLib.errors import BiometricNavError, DeviceError, InputError
 from BiometricNavLib.logic.activity import Activity, Stage
 from BiometricNavLib.logic.availability import NEEDS
+from BiometricNavLib.logic.feature import Feature
 from BiometricNavLib.logic.settings import Settings, SettingsNode
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.logic.thermometry import Thermometry
@@ -45,7 +46,8 @@ class LogicBase:
         self.failure: BiometricNavError | None = None
         """Why the last activity, or the engine, ended badly."""
         self._work: Activity[Any] | None = None
-        self._settings = SettingsNode(scene)
+        self._settings = SettingsNode(scene, Settings)
+        self.features: list[Feature] = []
         self.thermometry: Thermometry = Thermometry(self)
         self._observers = [scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_scene_close())]
 
@@ -102,7 +104,9 @@ class LogicBase:
 
     def why_not(self, action: str) -> str:
         """What the method of this name still needs; empty if it can be called."""
-        return next(filter(None, (need(self) for need in NEEDS[action])), "")
+        feature, _, name = action.rpartition(".")
+        needs = getattr(self, feature).NEEDS if feature else NEEDS
+        return next(filter(None, (need(self) for need in needs[name])), "")
 
     def require(self, action: str) -> None:
         if missing := self.why_not(action):
@@ -135,6 +139,11 @@ class LogicBase:
                 self.end_session()
                 self.failure = error
         self.thermometry.poll()
+        for feature in self.features:
+            try:
+                feature.poll()
+            except BiometricNavError as error:
+                self.failure = error
         self._advance()
 
     def wait(
@@ -177,6 +186,8 @@ class LogicBase:
         with ExitStack() as children:
             if self.suite:
                 children.callback(self.suite.close)
+            for feature in self.features:
+                children.callback(feature.stop)
             self.suite = self.interrupted = None
             self.end_session()
 
@@ -188,8 +199,7 @@ class LogicBase:
 
     def close(self) -> None:
         """Stop everything, and let go of the scene."""
-        self.stop()
-        self.end_review()
+        self._on_scene_close()
         self.views.close()
         while self._observers:
             self.scene.RemoveObserver(self._observers.pop())
@@ -201,6 +211,8 @@ class LogicBase:
     def _on_scene_close(self) -> None:
         self.stop()
         self.end_review()
+        for feature in self.features:
+            feature.reset()
         self.track = self.failure = None
 
     def _advance(self) -> None:

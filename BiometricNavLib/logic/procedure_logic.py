@@ -17,12 +17,27 @@ from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic import node_inputs
 from BiometricNavLib.logic.base import LogicBase
+from BiometricNavLib.logic.biopsy import Biopsy
+from BiometricNavLib.logic.cine import Cine
 from BiometricNavLib.logic.dependencies import ensure_packages
+from BiometricNavLib.logic.history import History
+from BiometricNavLib.logic.registration import Registration
+from BiometricNavLib.logic.robot import Robot
+from BiometricNavLib.logic.vessels import Vessels
 
 _Path = str | os.PathLike[str]
 
 
 class ProcedureLogic(LogicBase):
+    def __init__(self, scene: Any) -> None:
+        super().__init__(scene)
+        self.history: History = History(self)
+        self.cine: Cine = Cine(self)
+        self.registration: Registration = Registration(self)
+        self.robot: Robot = Robot(self)
+        self.biopsy: Biopsy = Biopsy(self)
+        self.vessels: Vessels = Vessels(self)
+
     # Set up
 
     def start(self, profile: Profile | _Path | None = None, record_path: _Path | None = None) -> None:

@@ -4,7 +4,7 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import slicer
 
@@ -47,24 +47,32 @@ class Settings:
             object.__setattr__(self, "step", PROCEDURES[self.procedure][0])
 
 
-class SettingsNode:
-    """The module's parameter node. A plain one, so that it also works outside the desktop application."""
+_Values = TypeVar("_Values")
 
-    def __init__(self, scene: Any) -> None:
+
+class SettingsNode(Generic[_Values]):
+    """Keeps a dataclass under its class's name in the module's parameter node.
+
+    The node is a plain one, so that it also works outside the desktop application.
+    """
+
+    def __init__(self, scene: Any, kind: type[_Values]) -> None:
         self._scene = scene
-        self._parsed = "", Settings()
+        self._kind: Any = kind
+        self._parsed = "", kind()
 
-    def read(self) -> Settings:
-        if (text := self._get("Settings")) != self._parsed[0]:
-            self._parsed = text, _parse(text)
+    def read(self) -> _Values:
+        if (text := self._get(self._kind.__name__)) != self._parsed[0]:
+            self._parsed = text, _parse(self._kind, text)
         return self._parsed[1]
 
     def change(self, **changes: Any) -> None:
-        if unknown := changes.keys() - {part.name for part in fields(Settings)}:
+        if unknown := changes.keys() - {part.name for part in fields(self._kind)}:
             raise InputError(f"There is no setting {min(unknown)!r}.")
-        values = {"version": FORMAT_VERSION} | asdict(replace(self.read(), **changes))
+        current: Any = self.read()
+        values = {"version": FORMAT_VERSION} | asdict(replace(current, **changes))
         self._set(
-            "Settings",
+            self._kind.__name__,
             json.dumps(values, default=lambda value: str(value) if isinstance(value, Path) else value.tolist()),
         )
 
@@ -94,13 +102,13 @@ class SettingsNode:
         node.SetParameter(name, text)
 
 
-def _parse(text: str) -> Settings:
+def _parse(kind: type[_Values], text: str) -> _Values:
     if not text:
-        return Settings()
+        return kind()
     try:
         values = json.loads(text)
         if values.pop("version") > FORMAT_VERSION:
             raise FileError("This scene's settings were saved by a newer BiometricNav.")
-        return Settings(**values)
+        return kind(**values)
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise FileError("This scene's BiometricNav settings are damaged.") from error

@@ -4,6 +4,7 @@ import html
 import json
 import shlex
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import qt
@@ -74,7 +75,7 @@ class Form:
         self, button: Any, action: str, run: Callable[[], Any] | None = None, needs: Callable[[], str] = str
     ) -> None:
         """Run the logic's method `action`, or `run` in its place. `needs` says what else is missing, if anything."""
-        button.connect("clicked(bool)", lambda _: self.attempt(run or getattr(self.logic, action)))
+        button.connect("clicked(bool)", lambda _: self.attempt(run or attrgetter(action)(self.logic)))
         self._guard(button, action, needs)
 
     def value(self, widget: Any, read: Callable[[], Any], write: Callable[[Any], Any], action: str = "") -> None:

@@ -1,6 +1,7 @@
 """Shows a procedure in an MRML scene."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from BiometricNavLib.scene.anatomy import Anatomy
 from BiometricNavLib.scene.heat_views import HeatViews
@@ -11,6 +12,8 @@ from BiometricNavLib.scene.signal_views import SignalViews
 from BiometricNavLib.scene.table_views import TableViews
 from BiometricNavLib.scene.track_plots import TrackPlots
 from BiometricNavLib.scene.views import Views
+
+_Part = TypeVar("_Part")
 
 
 class ProcedureScene:
@@ -64,6 +67,10 @@ class ProcedureScene:
     def scanner_image(self) -> Node:
         """The scalar volume named "MR Image"."""
         return self._image.node
+
+    def add(self, part: Callable[[Nodes, Views, Organ], _Part]) -> _Part:
+        """Make a feature's own views."""
+        return part(self._nodes, self._views, self._organ)
 
     def restart_scrolling(self) -> None:
         """Make the next M-mode columns, navigator profiles and estimates the first of their pictures and plots."""

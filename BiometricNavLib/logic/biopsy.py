@@ -1,0 +1,7 @@
+"""`logic.biopsy`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class Biopsy(Feature):
+    pass

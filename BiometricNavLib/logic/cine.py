@@ -1,0 +1,7 @@
+"""`logic.cine`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class Cine(Feature):
+    pass

@@ -1,0 +1,7 @@
+"""`logic.history`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class History(Feature):
+    pass

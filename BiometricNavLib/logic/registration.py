@@ -1,0 +1,7 @@
+"""`logic.registration`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class Registration(Feature):
+    pass

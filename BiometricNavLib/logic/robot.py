@@ -1,0 +1,7 @@
+"""`logic.robot`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class Robot(Feature):
+    pass

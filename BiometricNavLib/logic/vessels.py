@@ -1,0 +1,7 @@
+"""`logic.vessels`."""
+
+from BiometricNavLib.logic.feature import Feature
+
+
+class Vessels(Feature):
+    pass
