@@ -1,0 +1,1 @@
+"""Calibration, targeting and needle finding for MRI-guided biopsy."""

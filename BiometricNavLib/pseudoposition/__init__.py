@@ -1,0 +1,1 @@
+"""Motion from echoes and ordinary k-space, without a navigator."""

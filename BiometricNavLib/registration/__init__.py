@@ -1,0 +1,1 @@
+"""Volume and slice-to-volume registration."""

@@ -1,0 +1,1 @@
+"""Vessel roadmaps from a contrast run."""
