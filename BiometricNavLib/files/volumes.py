@@ -1,4 +1,4 @@
-"""Image series in NRRD, NIfTI and .npy files, as (frames, slices, rows, columns, components)."""
+"""Image series in NRRD, NIfTI, MetaImage and .npy files, as (frames, slices, rows, columns, components)."""
 
 import gzip
 import math
@@ -15,7 +15,7 @@ from BiometricNavLib.files.numpy_files import open_npy
 from BiometricNavLib.files.phase_images import check_size
 from BiometricNavLib.files.stored import Storage
 from BiometricNavLib.files.units import SECONDS_PER
-from BiometricNavLib.geometry import LPS_TO_RAS
+from BiometricNavLib.registration.images import ijk_to_ras_of
 
 _HEADER_BYTES = 2**20
 
@@ -34,16 +34,17 @@ def open_volumes(path: Path) -> Volumes:
     if path.suffix.lower() == ".npy":
         return _npy(path)
     is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    is_meta = path.suffix.lower() in (".mha", ".mhd")
     header = _nrrd_header(path) if is_nrrd else {}
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if is_nrrd else "NiftiImageIO")
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO" if is_meta else "NiftiImageIO")
     reader.SetFileName(os.fspath(path))
     try:
         reader.ReadImageInformation()
         size, n_components = reader.GetSize(), reader.GetNumberOfComponents()
         n_repeats = n_components if n_components > 2 else 1
         check_size(math.prod(size[2:]) * n_repeats, math.prod(size) * n_repeats)
-        if not is_nrrd:
+        if not (is_nrrd or is_meta):
             header = {key: reader.GetMetaData(key) for key in ("vox_offset", "bitpix", "qform_code", "sform_code")}
             values_per_pixel = 1 if "complex" in sitk.GetPixelIDValueAsString(reader.GetPixelID()) else n_components
             n_bytes = math.prod(size) * values_per_pixel * int(header["bitpix"]) // 8
@@ -58,7 +59,10 @@ def open_volumes(path: Path) -> Volumes:
     values = sitk.GetArrayFromImage(image).reshape(*(*size, 1, 1, 1)[3::-1], -1)
     if re.search("list|time", header.get("kinds", "")) and len(values) == 1:
         values = values.swapaxes(0, -1)
-    is_placed = "space" in header or "space directions" in header if is_nrrd else _has_transform(header)
+    if is_nrrd:
+        is_placed = "space" in header or "space directions" in header
+    else:
+        is_placed = len(size) > 2 if is_meta else _has_transform(header)
     has_pixel_size = not is_nrrd or "spacings" in header or "space directions" in header
     return Volumes(values, _ijk_to_ras(image), _sequence_times_s(header, len(values)), is_placed, has_pixel_size)
 
@@ -92,14 +96,10 @@ def _has_transform(header: dict[str, str]) -> bool:
 
 
 def _ijk_to_ras(image: sitk.Image) -> np.ndarray:
-    dimension = image.GetDimension()
-    n = min(dimension, 3)
-    ijk_to_lps = np.eye(4)
-    ijk_to_lps[:n, :n] = (np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing())[:n, :n]
-    ijk_to_lps[:n, 3] = image.GetOrigin()[:n]
-    if not np.isfinite(ijk_to_lps).all() or not np.linalg.det(ijk_to_lps):
+    ijk_to_ras = ijk_to_ras_of(image)
+    if not np.isfinite(ijk_to_ras).all() or not np.linalg.det(ijk_to_ras):
         raise FileError("its geometry is not usable.")
-    return LPS_TO_RAS @ ijk_to_lps
+    return ijk_to_ras
 
 
 def _sequence_times_s(header: dict[str, str], n_frames: int) -> np.ndarray | None:
