@@ -14,6 +14,7 @@ _CLASSES = {
     "openigtlink": ("echo_stream", "EchoStream"),
     "replay": ("replay", "Replay"),
     "simulator": ("simulator", "Simulator"),
+    "none": ("no_digitizer", "NoDigitizer"),
 }
 
 

@@ -128,4 +128,4 @@ class SimulatorSettings(DigitizerSettings):
 KINDS: dict[str, type[DigitizerSettings]] = {
     settings.kind: settings
     for settings in (NiScopeSettings, PicoScopeSettings, StreamSettings, ReplaySettings, SimulatorSettings)
-}
+} | {"none": DigitizerSettings}

@@ -22,6 +22,7 @@ _IMAGE_RATE_HZ = 5.0  # mrigtlbridge reads 10 messages a second, commands includ
 Direction = str | tuple[float, ...]
 Rate = Annotated[float, within(0.01, 20_000)]
 Distance = Annotated[float, within(0.001, 100)]
+Timeout = Annotated[float, within(0.01, 900)]
 
 
 def _direction(direction: Direction) -> Direction:
@@ -84,6 +85,23 @@ class GateSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RobotSettings:
+    address: Address | None = None
+    simulated: bool = False
+    tolerance_mm: Distance = 2.0
+    """How far from the target the robot's own may lie, and its needle may point."""
+    acknowledge_timeout_s: Timeout = 1.0
+    status_timeout_s: Timeout = 10.0
+    """Also the longest silence while it moves."""
+    move_timeout_s: Timeout = 120.0
+    """For a whole move, and for starting up."""
+
+    def __post_init__(self) -> None:
+        if self.simulated == (self.address is not None):
+            raise SettingError("address", "is required, unless the robot is simulated; then leave it out.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """Made by `load` or `from_dict`, which check every value."""
 
@@ -97,6 +115,7 @@ class Profile:
     pulser: dict[str, str | float] = field(default_factory=dict)
     scanner: ScannerSettings | None = None
     gate: GateSettings = field(default_factory=GateSettings)
+    robot: RobotSettings | None = None
 
     def __post_init__(self) -> None:
         acts_on_positions = self.gate.address or (self.scanner and self.scanner.follows != "record")

@@ -19,6 +19,7 @@ from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import navigator_report
+from BiometricNavLib.engine.robot import RobotCommands, RobotSupervisor
 from BiometricNavLib.engine.status import STATUS_INTERVAL_S, Status
 from BiometricNavLib.engine.thermal.commands import ThermalCommands, resume_thermometry
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
@@ -73,12 +74,15 @@ class Engine:
                 with open_record(record_path) as record:
                     resume_thermometry(self.thermal, record)
             resources.callback(live.close)
+            self.robot = RobotSupervisor(profile.robot, self.loop, live.journal) if profile.robot else None
+            if self.robot:
+                resources.callback(self.robot.robot.close)
             if table:
                 self.controls.start_tracking()
             self._resources = resources.pop_all()
         self._commands = {
             name: method
-            for part in (self.controls, self.workflow, ThermalCommands(self.thermal))
+            for part in (self.controls, self.workflow, ThermalCommands(self.thermal), RobotCommands(self.robot))
             for name, method in inspect.getmembers(part, inspect.ismethod)
             if not name.startswith("_")
         }
@@ -149,7 +153,7 @@ class Engine:
         return self.live.viewer.endpoint.port
 
     def command(self, name: str, /, **arguments: Any) -> None:
-        """Run a method of `Controls`, `Workflow` or `ThermalCommands`, and record it as the operator's action."""
+        """Run a method of `Controls`, `Workflow` or a `...Commands` class, and record it as the operator's action."""
         if not isinstance(name, str) or name not in self._commands:
             raise InputError(f"There is no command {name!r}. Choose from: {', '.join(self._commands)}.")
         if (task := self.workflow.tasks.current) and upsets(name, task):
@@ -193,6 +197,8 @@ class Engine:
             self.live.tick(now_s)
             self.workflow.tasks.tick(now_s)
             self.thermal.tick(now_s)
+            if self.robot:
+                self.robot.tick(now_s)
             if now_s >= next_report_s:
                 next_report_s = max(next_report_s + STATUS_INTERVAL_S, now_s)
                 self.on_status(self.status())
@@ -226,7 +232,10 @@ class Engine:
         located = live.state == "tracking" and live.axes is not None
         if live.viewer:
             live.viewer.send_pose(live.organ_to_scanner, located, live.echo_time_s if located else now_s)
-        connections = {"digitizer": self.digitizer.connected}
+        connections = {} if live.profile.digitizer.kind == "none" else {"digitizer": self.digitizer.connected}
+        robot = self.robot.robot.report(now_s) if self.robot else None
+        if robot:
+            connections["robot"] = robot.connected
         if live.scanner:
             connections["scanner"] = live.scanner.connected
         if live.therapy:
@@ -265,6 +274,7 @@ class Engine:
             gate_armed=gate.armed,
             why_gate_closed=gate.why_closed,
             why_not_armable=live.why_not_armable(),
+            robot=vars(robot) if robot else None,
             task=task.kind if task else "",
             task_stage=task.stage if task else "",
             task_fraction=task.fraction if task else 0.0,

@@ -1,5 +1,6 @@
 """Drives the engine in a child process. This handle needs only numpy and starts no thread, so Slicer can hold it."""
 
+import math
 import os
 import sys
 import time
@@ -14,8 +15,11 @@ from BiometricNavLib.link.child import TIMEOUT_S, ChildProcess, unwrap
 
 _COMMAND_TIMEOUT_S = 10.0
 _CLOSING_S = 15.0  # Long enough to write out a full queue.
-_SILENT_S = 1.0
+SILENT_S = 0.5
 _TASK_COMMANDS = ("train", "extend", "verify", "test_wiring", "record_baselines", "check_sonication")
+_NOT_LIVE: dict[str, Any] = {"gate_open": False, "recording": False} | dict.fromkeys(
+    ("organ_to_scanner", "points", "echo", "navigator", "robot")
+)
 
 
 class EngineProcess(ChildProcess):
@@ -30,12 +34,12 @@ class EngineProcess(ChildProcess):
         resume: bool = False,
         python: str = sys.executable,
     ) -> None:
-        self.status = Status()
+        self._status = Status()
         self.on_status: Callable[[Status], None] = lambda _: None
         self.on_event: Callable[[dict[str, Any]], None] = lambda _: None
         self._outcome: dict[str, Any] | None = None
         self._expects_outcome = False
-        self._heard_s = time.perf_counter()
+        self._clock_offset_s = math.inf
         path = None if record_path is None else os.fspath(record_path)
         settings = {
             "profile": profile.to_dict(),
@@ -45,6 +49,19 @@ class EngineProcess(ChildProcess):
             "python": os.fspath(python),
         }
         super().__init__("engine", "BiometricNavLib.engine.child", settings, self._hear, python=python)
+
+    @property
+    def status(self) -> Status:
+        """The newest report. An old one never passes for live, whether the engine hangs or nobody has polled."""
+        status = self._status
+        if status.state == "stopped" or self.age_s(status.time_s) <= SILENT_S:
+            return status
+        cause = "the engine is not answering"
+        return replace(status, state="stale", reason=cause, why_gate_closed=cause, **_NOT_LIVE)
+
+    def age_s(self, time_s: float) -> float:
+        """Of a time on the record's axis."""
+        return time.perf_counter() - self._clock_offset_s - time_s
 
     def command(self, name: str, /, **arguments: Any) -> None:
         """Run a method of the engine's `Controls` or `Workflow`. On return, `status` shows its effect."""
@@ -59,19 +76,11 @@ class EngineProcess(ChildProcess):
         return unwrap(self._outcome)
 
     def poll(self, timeout_s: float = 0) -> None:
-        """`status` never goes on showing the position or the open gate of an engine that has ended or hangs."""
         try:
             super().poll(timeout_s)
         except DeviceError:
             self._forget_status()
             raise
-        if self.status.state == "tracking" and time.perf_counter() - self._heard_s > _SILENT_S:
-            cause = "the engine is silent"
-            unknown: dict[str, Any] = dict.fromkeys(("organ_to_scanner", "points", "echo", "navigator"))
-            self.status = replace(
-                self.status, state="stale", reason=cause, gate_open=False, why_gate_closed=cause, **unknown
-            )
-            self.on_status(self.status)
 
     def close(self, grace_s: float = _CLOSING_S) -> None:
         """Afterwards `failure` says what went wrong, such as a record that could not be finished."""
@@ -80,17 +89,15 @@ class EngineProcess(ChildProcess):
 
     def _forget_status(self) -> None:
         """Counts and settings stay, for whoever sums up."""
-        self.status = replace(
-            self.status,
+        self._status = replace(
+            self._status,
             state="stopped",
             reason="",
-            recording=False,
-            organ_to_scanner=None,
-            gate_open=False,
             gate_armed=False,
             why_gate_closed="the engine has ended",
             task="",
             collecting=False,
+            **_NOT_LIVE,
         )
 
     def _hear(self, message: dict[str, Any]) -> None:
@@ -100,7 +107,7 @@ class EngineProcess(ChildProcess):
             elif message.get("event") == "action" and message["command"] in _TASK_COMMANDS and "refused" not in message:
                 self._outcome, self._expects_outcome = None, True
             self.on_event(message)
-        elif message["status"]["number"] > self.status.number:  # A reply can overtake a waiting report.
-            self.status = Status(**message["status"])
-            self.on_status(self.status)
-            self._heard_s = time.perf_counter()
+        elif message["status"]["number"] > self._status.number:  # A reply can overtake a waiting report.
+            self._status = Status(**message["status"])
+            self._clock_offset_s = min(self._clock_offset_s, time.perf_counter() - self._status.time_s)
+            self.on_status(self._status)

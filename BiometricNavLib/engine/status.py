@@ -69,6 +69,9 @@ class Status:
     warnings: list[str] = field(default_factory=list)
     """Unlike alarms, they leave the gate alone."""
 
+    robot: dict[str, Any] | None = None
+    """The fields of a `RobotReport`; None without a robot."""
+
     task: str = ""
     """train, extend, verify, wiring, baselines or check_sonication, while one is under way."""
     task_stage: str = ""

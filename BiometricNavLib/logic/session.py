@@ -1,6 +1,5 @@
 """A running engine, as Slicer sees it."""
 
-import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.devices.profile import Profile
-from BiometricNavLib.engine.process import EngineProcess
+from BiometricNavLib.engine.process import SILENT_S, EngineProcess
 from BiometricNavLib.engine.status import Status
 from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.link.child import unwrap
 from BiometricNavLib.logic.activity import Activity, Stage, child_python, until_ready
 from BiometricNavLib.logic.viewer_link import LiveImage, ViewerLink
 
-_SILENCE_S = 0.5
 _CONNECT_S = 10.0
 _PLANE_S = 3.0
 
@@ -30,7 +28,6 @@ class Session:
         self._link: ViewerLink | None = None
         self._reports: list[Status] = []
         self._events: dict[str, dict[str, Any]] = {}
-        self._clock_offset_s = math.inf
 
     @property
     def pid(self) -> int:
@@ -42,22 +39,8 @@ class Session:
 
     @property
     def status(self) -> Status:
-        """The engine's newest report. An old one never passes for live."""
         status = self._engine.status
-        if not status.number:
-            return replace(status, state="starting")
-        if self._age_s(status.time_s) > _SILENCE_S:
-            silent = "the engine is not answering"
-            return replace(
-                status,
-                state="stale",
-                reason=silent,
-                organ_to_scanner=None,
-                gate_open=False,
-                why_gate_closed=silent,
-                recording=False,
-            )
-        return status
+        return status if status.number else replace(status, state="starting")
 
     @property
     def gate_port(self) -> int:
@@ -84,13 +67,17 @@ class Session:
     def pose(self) -> np.ndarray | None:
         """The organ's, if it is valid and fresh."""
         pose = self._link.pose() if self._link else None
-        return pose.organ_to_scanner if pose and pose.valid and self._age_s(pose.time_s) <= _SILENCE_S else None
+        return pose.organ_to_scanner if pose and pose.valid and self._engine.age_s(pose.time_s) <= SILENT_S else None
 
     def take_image(self) -> LiveImage | None:
         return self._link.take_image() if self._link else None
 
     def command(self, name: str, /, **arguments: Any) -> None:
         self._engine.command(name, **arguments)
+
+    def tell(self, name: str) -> None:
+        """A command that waits for no answer, and so cannot fail."""
+        self._engine.tell(command=name, arguments={})
 
     def task(self, name: str, /, **arguments: Any) -> Activity[dict[str, Any]]:
         self._events.pop("task", None)
@@ -99,7 +86,7 @@ class Session:
             while "task" not in self._events or self._engine.status.task:
                 yield Stage(self.status.task_stage, self.status.task_fraction)
         except GeneratorExit:
-            self._engine.tell(command="cancel", arguments={})
+            self.tell("cancel")
             raise
         return unwrap(self._events["task"])
 
@@ -124,11 +111,7 @@ class Session:
         self._engine.close()
         return self._engine.failure
 
-    def _age_s(self, time_s: float) -> float:
-        return time.perf_counter() - self._clock_offset_s - time_s
-
     def _on_status(self, status: Status) -> None:
-        self._clock_offset_s = min(self._clock_offset_s, time.perf_counter() - status.time_s)
         self._reports.append(status)
 
     def _on_event(self, event: dict[str, Any]) -> None:

@@ -31,6 +31,8 @@ class StatusStrip(Form):
             ui.rateLabel, text=lambda: f"{logic.status.echo_rate_hz:,.0f} echoes/s", styleSheet=lambda: _tile(_GREY, 16)
         )
         self.show(ui.latencyLabel, text=self._latency, styleSheet=lambda: _tile(_GREY, 16))
+        for label in (ui.gateLabel, ui.rateLabel, ui.latencyLabel):
+            self.show_if(label, lambda: self._has_ultrasound)
         self.show(ui.recordLabel, text=lambda: "Recording" if logic.status.recording else "Not recording")
         self.show(
             ui.recordLabel,
@@ -44,6 +46,10 @@ class StatusStrip(Form):
         )
         self.show_text(ui.alarmLabel, self._warnings)
         self.show(ui.alarmLabel, styleSheet=lambda: _tile(_RED if logic.failure or logic.status.alarms else _AMBER, 14))
+        for button, action in ((ui.stopRobotButton, "robot.halt"), (ui.emergencyButton, "robot.emergency")):
+            button.styleSheet = _tile(_RED, 22)
+            self.button(button, action)
+            self.show_if(button, lambda: not logic.why_not("robot.halt"))
         self.button(ui.restartButton, "restart")
         self.show_if(ui.restartButton, lambda: logic.interrupted)
         self.button(ui.finishButton, "finish")
@@ -71,7 +77,13 @@ class StatusStrip(Form):
             window.removeToolBar(self.toolbar)
         self.toolbar.deleteLater()
 
+    @property
+    def _has_ultrasound(self) -> bool:
+        return not self.logic.session or self.logic.session.profile.digitizer.kind != "none"
+
     def _state(self) -> str:
+        if not self._has_ultrasound and (robot := self.logic.robot.report):
+            return f"ROBOT {robot.state.upper()}"
         return self.logic.status.state.upper()
 
     def _state_colour(self) -> str:
@@ -100,7 +112,9 @@ class StatusStrip(Form):
 
     def _summary(self) -> str:
         status = self.logic.status
-        parts = [self._state(), self._gate(), f"{status.echo_rate_hz:,.0f} echoes/s", self._latency()]
+        parts = [self._state()]
+        if self._has_ultrasound:
+            parts += [self._gate(), f"{status.echo_rate_hz:,.0f} echoes/s", self._latency()]
         parts += filter(None, [self._temperature()])
         parts.append("Recording" if status.recording else "NOT RECORDING")
         parts += [f"{name.upper()} DOWN" for name, up in status.connections.items() if not up]

@@ -21,7 +21,16 @@ from BiometricNavLib.resources import resource_path
 from Testing.link.peers import Log, poll_until
 
 ROOT = Path(__file__).parents[2]
-BUNDLED = ["ni-scope", "picoscope", "plus-mrigtlbridge", "record-mrd", "replay", "simulator", "virtual-suite"]
+BUNDLED = [
+    "ni-scope",
+    "picoscope",
+    "plus-mrigtlbridge",
+    "record-mrd",
+    "replay",
+    "simulator",
+    "virtual-biopsy",
+    "virtual-suite",
+]
 TABLES = {name: Profile.load(name).to_dict() for name in BUNDLED}
 
 

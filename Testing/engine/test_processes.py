@@ -143,7 +143,7 @@ def test_an_engine_that_hangs_or_dies_is_not_shown_as_tracking_and_its_gate_fall
     engine.wait(lambda: engine.status.state == "tracking")
     with dial(engine.greeting["gate_port"]) as device:
         os.kill(engine.pid, signal.SIGSTOP)
-        engine.wait(lambda: engine.status.reason == "the engine is silent")
+        engine.wait(lambda: engine.status.reason == "the engine is not answering")
         assert (engine.status.state, engine.status.organ_to_scanner) == ("stale", None)
         os.kill(engine.pid, signal.SIGCONT)
         engine.wait(lambda: engine.status.state == "tracking" and engine.status.connections["therapy device"])

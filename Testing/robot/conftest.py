@@ -1,0 +1,1 @@
+from Testing.panels.conftest import desktop, module  # noqa: F401
