@@ -132,7 +132,7 @@ class Profile:
         """
         bundled = path_or_name in bundled_profiles()
         path = resource_path("Profiles", f"{path_or_name}.toml") if bundled else Path(path_or_name)
-        profile = Profile.from_dict({"name": path.stem} | _read_toml(path), source=str(path))
+        profile = Profile.from_dict({"name": path.stem} | read_toml(path, bundled_profiles()), source=str(path))
         if isinstance(profile.digitizer, ReplaySettings):
             recording = (Path() if bundled else path.parent) / profile.digitizer.path
             return replace(profile, digitizer=replace(profile.digitizer, path=str(recording.absolute())))
@@ -157,9 +157,9 @@ def bundled_profiles() -> list[str]:
     return sorted(path.stem for path in resource_path("Profiles").glob("*.toml"))
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, bundled: list[str]) -> dict[str, Any]:
     if not os.path.isfile(path):  # noqa: PTH113  # Path.is_file raises on a name that is too long.
-        raise FileError(f"The profile {path} is neither a file nor one of {', '.join(bundled_profiles())}.")
+        raise FileError(f"The profile {path} is neither a file nor one of {', '.join(bundled)}.")
     try:
         if path.stat().st_size > MAX_PROFILE_BYTES:
             raise FileError(f"The profile {path} is over the limit of {MAX_PROFILE_BYTES:,} bytes.")
