@@ -16,7 +16,16 @@ from BiometricNavLib.link.child import TIMEOUT_S, ChildProcess, unwrap
 _COMMAND_TIMEOUT_S = 10.0
 _CLOSING_S = 15.0  # Long enough to write out a full queue.
 SILENT_S = 0.5
-_TASK_COMMANDS = ("train", "extend", "verify", "test_wiring", "record_baselines", "check_sonication")
+_TASK_COMMANDS = (
+    "train",
+    "train_on_images",
+    "extend",
+    "verify",
+    "test_wiring",
+    "acquire_slices",
+    "record_baselines",
+    "check_sonication",
+)
 _NOT_LIVE: dict[str, Any] = {"gate_open": False, "recording": False} | dict.fromkeys(
     ("organ_to_scanner", "points", "echo", "navigator", "robot")
 )

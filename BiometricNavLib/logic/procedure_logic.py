@@ -170,14 +170,17 @@ class ProcedureLogic(LogicBase):
         through_mm = np.zeros(3) if self.status.target_organ_mm is None else self.status.target_organ_mm
         self.session.prescribe(node_inputs.as_plane(plane, through_mm, self.views.organ_transform))
 
-    def set_target(self, target: Any, focus: Any = None) -> None:
+    def set_target(self, target: Any, focus: Any = None, reach_mm: float | None = None) -> None:
         """Each is a markup's first point, or RAS millimetres. The target is as at end expiration.
 
-        The therapy's focus stays in the scanner; by default it is where the target rests.
+        The therapy's focus stays in the scanner; by default it is where the target rests. Give `reach_mm` only for a
+        device that steers its focus after the target, as the virtual one does.
         """
+        activities = self._prepare("set_target")
+        reach_mm = activities.usual_reach_mm(self) if reach_mm is None else reach_mm
         (target_mm,) = node_inputs.as_points(target, 1, "The target", self.views.organ_transform)
         (focus_mm,) = [target_mm] if focus is None else node_inputs.as_points(focus, 1, "The focus")
-        self._command("set_target", target_organ_mm=target_mm, focus_ras_mm=focus_mm)
+        self._command("set_target", target_organ_mm=target_mm, focus_ras_mm=focus_mm, reach_mm=reach_mm)
 
     def carry(self, node: Any) -> None:
         """Make a volume, model, markup or segmentation, as it is at end expiration, follow the organ."""

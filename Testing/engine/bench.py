@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from BiometricNavLib.devices.profile import Profile
-from BiometricNavLib.engine import controls, engine, journal, live_loop, tasks, telemetry, workflow
-from BiometricNavLib.engine.jobs import JOBS
+from BiometricNavLib.engine import controls, engine, journal, live_loop, slices, tasks, telemetry, workflow
+from BiometricNavLib.engine.jobs import find_job
 from BiometricNavLib.link.child import unwrap
 from BiometricNavLib.link.json_lines import JsonLines, json_line
 from BiometricNavLib.link.parent import attempt
@@ -64,7 +64,7 @@ class _InlineWorker:
         self.check = self.kill = self.close = lambda: None
 
     def tell(self, job, **request):
-        self._on_message(_as_sent(attempt(partial(JOBS[job], progress=no_progress, **_as_sent(request)))))
+        self._on_message(_as_sent(attempt(partial(find_job(job), progress=no_progress, **_as_sent(request)))))
 
 
 class _Wire:
@@ -86,7 +86,7 @@ class Bench:
         self.path, self.events, self.previews = path, [], False
         self._start_s, self._ticked_s = time.perf_counter(), 0
         clock = SimpleNamespace(perf_counter=lambda: self.now_s, time=time.time)
-        for module in (controls, engine, journal, live_loop, tasks, telemetry, workflow):
+        for module in (controls, engine, journal, live_loop, slices, tasks, telemetry, workflow):
             patch.setattr(module, "time", clock)
         patch.setattr(tasks, "ChildProcess", _InlineWorker)
         patch.setattr("BiometricNavLib.procedure.writer._STALL_S", 1e9)
@@ -116,7 +116,7 @@ class Bench:
     def _tick(self):
         self.live.tick(self.now_s)
         work = self.engine.workflow.tasks
-        if task := work.current:
+        if (task := work.current) and not task.on_tick:
             if not self.previews:
                 task.on_preview = None
             elif self.now_s - self._ticked_s > 0.5:
