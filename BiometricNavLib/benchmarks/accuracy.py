@@ -1,4 +1,9 @@
-"""Position error and validity: experiments 3.4 and 4.1 simulated, and real liver."""
+"""Position error and validity: Schwartz's experiments 3.4 and 4.1 simulated, and real liver.
+
+Four simulated tissues have a beam 2 mm wide, an SNR of 3 and 0.2 mm of navigator noise. In the real liver, each of
+three frames trains a table on its lines, 0.1 mm apart, which then tracks the next frame. The thesis's threshold would
+reject every echo there, so its method is judged on the nearest entry alone.
+"""
 
 import itertools
 from dataclasses import replace

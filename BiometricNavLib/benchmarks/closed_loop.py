@@ -1,4 +1,9 @@
-"""Experiment 3.4 on real sockets (Schwartz 2012, sections 3.4 and 7), judged against the simulated truth."""
+"""Schwartz's experiment 3.4 in the virtual suite, over real sockets, with a delay of 27 ms.
+
+The residual is the standard deviation of the applied plane less the simulated phantom's true position. On a real
+phantom the thesis reports 0.57 mm without prediction and 0.38 mm with it. A scanner that follows only every image
+cannot keep up at these settings, where an image takes a quarter of the motor's period.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Whether memory and latency stay flat through a long recorded run at 1,000 echoes a second."""
+"""Whether memory and latency stay flat through a long recorded run, at 1,000 simulated echoes a second.
+
+It runs only when it is named, and writes 0.5 GB a minute to a temporary record.
+"""
 
 import shutil
 import tempfile

@@ -1,4 +1,7 @@
-"""Echo in to transform out, over loopback, and what a killed engine's record lacks."""
+"""From sending an echo to receiving its transform, over loopback, and what a killed engine's record lacks.
+
+Simulated echoes come at 1,000 a second for 10 s. The thesis's search runs in the same engine, at 100 a second.
+"""
 
 import os
 import time

@@ -1,4 +1,9 @@
-"""Prediction of breathing, beside the thesis's order-2 filter (Schwartz 2012, chapter 7)."""
+"""Prediction of real breathing, beside Schwartz's filter of order 2 (chapter 7).
+
+Each filter is fitted on the first half of each of 15 marker traces and judged on the rest, from a reset. Errors are RMS
+distances in three dimensions, averaged over the traces. The default's design was chosen on these traces' z components
+and on simulated breathing.
+"""
 
 import timeit
 from pathlib import Path

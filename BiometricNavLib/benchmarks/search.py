@@ -1,4 +1,7 @@
-"""The time for one echo, beside section 3.2.1 on pyFFTW."""
+"""The time for one simulated echo of 4,096 samples, beside Schwartz's section 3.2.1 on planned pyFFTW transforms.
+
+One echo a call, on one thread; the best of seven interleaved rounds. The large table covers a path 16 times as long.
+"""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""The Slicer module's logic and scene, on slicer-core. Drawing, which is the application's work, is not in it."""
+"""The module's logic and scene on `slicer-core`, driving the virtual suite.
+
+The desktop application's widgets and drawing are not in it.
+"""
 
 import gc
 import subprocess

@@ -1,4 +1,7 @@
-"""The time and memory that training takes."""
+"""The time and memory that training takes, on simulated echoes.
+
+The default method also chooses the band and the depths, and cross-validates, which the thesis's does not.
+"""
 
 import time
 import tracemalloc
