@@ -9,6 +9,7 @@ import numpy as np
 from BiometricNavLib.geometry import direction_ras
 from BiometricNavLib.simulation.breathing import Breathing, irregular_breathing, motor_phantom, recorded_breathing
 from BiometricNavLib.simulation.checks import number_within, start_event
+from BiometricNavLib.simulation.pivot import Pivot
 from BiometricNavLib.simulation.speckle import Tissue
 from BiometricNavLib.simulation.suite_settings import SuiteSettings, check_choice
 
@@ -25,9 +26,14 @@ _SHIFT_S, _DEPTH_S, _HOLD_ONSET_S = 0.5, 2.0, 0.3
 
 class Posture(NamedTuple):
     along_mm: float
-    """Along the breathing path, from end expiration."""
+    """Of the tissue in the beam: along the breathing path, from end expiration."""
     sideways_mm: float
-    displacement_ras_mm: np.ndarray
+    organ_to_ras: np.ndarray
+
+    @property
+    def displacement_ras_mm(self) -> np.ndarray:
+        """Of the organ frame's origin."""
+        return self.organ_to_ras[:3, 3]
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Patient:
         across = np.eye(3)[np.abs(self.direction_ras).argmin()]
         self.sideways_ras = direction_ras(across - self.direction_ras * (across @ self.direction_ras))
         self._breathing = _breathing(settings)
+        self._pivot = Pivot(settings) if settings.pivot_ras_mm else None
         in_body = settings.phantom == "liver"  # The gel lies square to the beam, in water.
         self._axial_per_along = _AXIAL_PER_ALONG * in_body
         self.tissue = Tissue(
@@ -65,7 +72,7 @@ class Patient:
             seed=settings.seed,
         )
         self.lifted = False
-        self._depth, self._shift_mm = _Ramp(1, 1), _Ramp(0, 0)
+        self._depth, self._shift_mm, self._slip_mm = _Ramp(1, 1), _Ramp(0, 0), _Ramp(0, 0)
         self._cough_start_s = -math.inf
         self._drift_start_s, self._drifted_mm, self._drift_mm_per_s = 0.0, np.zeros(2), np.zeros(2)
         self._hold_start_s = self._hold_s = self._held_before_s = 0.0
@@ -73,13 +80,21 @@ class Patient:
     def posture(self, time_s: float) -> Posture:
         along_mm, sideways_mm = self._drift_mm(time_s).tolist()
         along_mm += self._depth(time_s) * self._breath_mm(time_s - self._held_s(time_s))
+        along_mm += self._slip_mm(time_s)
         sideways_mm += self._shift_mm(time_s)
         if 0 < (done := (time_s - self._cough_start_s) / _COUGH_S) < 1:
             swell = math.sin(math.pi * done) ** 2
             along_mm += _COUGH_ALONG_MM * swell * math.sin(4 * math.pi * done)
             sideways_mm += _COUGH_SIDEWAYS_MM * swell
         along_mm, sideways_mm = _clip(along_mm, *ALONG_MM), _clip(sideways_mm, *SIDEWAYS_MM)
-        return Posture(along_mm, sideways_mm, along_mm * self.direction_ras + sideways_mm * self.sideways_ras)
+        if self._pivot is None:
+            pose = np.eye(4)
+            pose[:3, 3] = along_mm * self.direction_ras + sideways_mm * self.sideways_ras
+            return Posture(along_mm, sideways_mm, pose)
+        pose = self._pivot.organ_to_ras(along_mm)
+        pose[:3, 3] += sideways_mm * self.sideways_ras
+        along_mm, sideways_mm = self._pivot.past_beam_mm(pose).tolist()
+        return Posture(_clip(along_mm, *ALONG_MM), _clip(sideways_mm, *SIDEWAYS_MM), pose)
 
     def echo(self, posture: Posture) -> np.ndarray:
         """One int16 echo, with fresh noise."""
@@ -107,11 +122,13 @@ class Patient:
         """Put the probe back exactly where it was."""
         self.lifted = False
 
-    def shift(self, time_s: float, mm: float) -> None:
-        """Slide the organ a further `mm` sideways, to stay."""
+    def shift(self, time_s: float, mm: float, along_mm: float = 0.0) -> None:
+        """Slide the organ a further `mm` sideways, and `along_mm` towards inspiration, to stay."""
+        slipped_mm = self._slip_mm.after + number_within("along_mm", along_mm, -30, 30)
         low_mm, high_mm = (end_mm - self._shift_mm.after for end_mm in SIDEWAYS_MM)
         total_mm = self._shift_mm.after + number_within("mm", mm, low_mm, high_mm)
         self._shift_mm = _Ramp(self._shift_mm(time_s), total_mm, time_s, _SHIFT_S)
+        self._slip_mm = _Ramp(self._slip_mm(time_s), slipped_mm, time_s, _SHIFT_S)
 
     def drift(self, time_s: float, mm_per_min: float = 0.0, sideways_mm_per_min: float = 0.0) -> None:
         """Set how fast the organ creeps along its path, and sideways. What has built up stays."""

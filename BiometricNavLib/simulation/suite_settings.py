@@ -89,6 +89,8 @@ class SuiteSettings:
     """Recorded breathing, as rows of seconds and millimetres."""
     direction: str | tuple[float, ...] = "I"
     """Where the organ goes on inspiration: a letter, or three RAS numbers."""
+    pivot_ras_mm: tuple[float, ...] | None = None
+    """If given, the organ swings about an axis through this point, parallel to the tracking beam."""
 
     sample_rate_hz: float = 100e6
     n_samples: int = 4096
@@ -177,6 +179,8 @@ class SuiteSettings:
 
     def _plain_vectors(self) -> dict[str, tuple[float, ...]]:
         vectors = {name: checked_point(name, getattr(self, name)) for name in _POINTS}
+        if self.pivot_ras_mm is not None:
+            vectors["pivot_ras_mm"] = checked_point("pivot_ras_mm", self.pivot_ras_mm)
         for name in _DIRECTIONS:
             direction_ras(direction := getattr(self, name))
             if not isinstance(direction, str):
@@ -213,6 +217,15 @@ def coronal_at(*centre_ras_mm: float) -> Rows:
 
 EXPERIMENT_3_4 = SuiteSettings(phantom="gel", matrix=256, field_of_view_mm=220, slice_mm=10)
 """Schwartz 2012, section 3.4.1. It trained at a depth of 75 / 65."""
+EXPERIMENT_5_2 = replace(
+    EXPERIMENT_3_4,
+    amplitude_mm=35,
+    pivot_ras_mm=(-100, 0, 35),
+    probe_ras_mm=(0, 60, 35),
+    plane_to_ras=coronal_at(0, 0, 20),
+    field_t=1.5,
+)
+"""Schwartz 2012, section 5.2.1, which took 10,000 readouts. It states no angle or axis: here 20 degrees, 100 mm off."""
 EXPERIMENT_3_6 = SuiteSettings(
     phantom="plain_gel",
     period_s=18,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import direction_ras
 from BiometricNavLib.signals import Echo, Readout, ScanImage
 from BiometricNavLib.simulation.checks import number_within, start_event
@@ -72,6 +73,8 @@ class VirtualSuite:
         self.settle()
         if event in EVENTS:
             self.patient.apply(event, self.time_s, **arguments)
+        elif self.settings.pivot_ras_mm:
+            raise InputError("An organ that swings about a pivot cannot be heated.")
         else:
             start_event(self.therapy, event, self.time_s, arguments)
 
@@ -134,15 +137,11 @@ class VirtualSuite:
             echo_trigger = self._echo_count
             self._echo_count += 1
             echo = self._echo(time_s, posture, echo_trigger if self.settings.counts else None)
-        organ_to_ras = np.eye(4)
-        organ_to_ras[:3, 3] = displacement_mm = posture.displacement_ras_mm
-        heat = self.therapy.heat
-        readout, image = scanner.excite(
-            time_s, organ_to_ras, heat.shape.balls(heat.clouds) if len(heat.clouds) else None
-        )
-        row = trigger, echo_trigger, time_s, displacement_mm, scanner.plane_to_ras[:3, 3], scanner.sequence
-        self._history[trigger % HISTORY] = row
-        return Shot(time_s, displacement_mm, echo, readout, image)
+        organ, heat = posture.organ_to_ras, self.therapy.heat
+        readout, image = scanner.excite(time_s, organ, heat.shape.balls(heat.clouds) if len(heat.clouds) else None)
+        poses = organ[:3, 3], organ[:3, :3], scanner.plane_to_ras[:3, 3], scanner.plane_to_ras[:3, :3]
+        self._history[trigger % HISTORY] = trigger, echo_trigger, time_s, *poses, scanner.sequence
+        return Shot(time_s, posture.displacement_ras_mm, echo, readout, image)
 
     def _echo(self, time_s: float, posture: Posture, trigger: int | None) -> Echo:
         settings = self.settings

@@ -30,7 +30,7 @@ def test_the_organ_moves_along_the_set_direction_and_shifts_across_it():
     assert a_patient().posture(2).displacement_ras_mm[2] < -10
     patient = a_patient(direction=(3, 0, -4))
     patient.shift(0, mm=6)
-    along_mm, _, displacement_mm = patient.posture(2)
+    along_mm, displacement_mm = patient.posture(2).along_mm, patient.posture(2).displacement_ras_mm
     assert displacement_mm == pytest.approx([0.6 * along_mm, 6, -0.8 * along_mm])
 
 
