@@ -40,7 +40,7 @@ class Controls:
             raise InputError(
                 f"The table is for echoes of {table.n_samples:,} samples, but the profile has {n_samples:,}."
             )
-        moves_zero = not _flag("same_reference", same_reference) and live.table is not None
+        moves_zero = not flag("same_reference", same_reference) and live.table is not None
         live.use_table(table, self._axes_for(table))
         if (prediction := live.steering.prediction) and prediction.n_components != table.positions_mm.shape[1]:
             self.set_prediction(None)
@@ -63,7 +63,7 @@ class Controls:
 
     def set_correction(self, on: bool) -> None:
         """Whether the plane follows the organ. Without correction it goes back to where it was prescribed."""
-        self._live.correcting = _flag("on", on)
+        self._live.correcting = flag("on", on)
         self._live.latch("correction was switched")
         self._save("set_correction", on=on)
         self._live.apply_plane()
@@ -132,7 +132,7 @@ class Controls:
         """`age_s` is how long ago it was measured."""
         if not 0 <= age_s < math.inf:
             raise InputError(f"age_s must be zero or more, not {age_s!r}.")
-        if self._live.gate.on_temperature(float(peak_change_c), _flag("valid", valid), time.perf_counter() - age_s):
+        if self._live.gate.on_temperature(float(peak_change_c), flag("valid", valid), time.perf_counter() - age_s):
             self._live.journal.set_alarm("temperature", "The temperature is over its limit.", passing=True)
 
     def arm(self) -> None:
@@ -168,7 +168,7 @@ def _point(name: str, point: ArrayLike) -> np.ndarray:
     return near_isocentre(name, checked_point(name, point))
 
 
-def _flag(name: str, value: object) -> bool:
+def flag(name: str, value: object) -> bool:
     """Text is refused, since "off" would count as true."""
     if value not in (True, False):
         raise InputError(f"{name} must be true or false, not {value!r}.")

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -50,6 +51,8 @@ class LiveLoop:
         )
         self.telemetry = Telemetry()
         self.viewer: Viewer | None = None
+        self.on_stored_image: Callable[[int, float, bool], None] | None = None
+        """Given each image's id, the earliest that it began, and whether it was corrected throughout."""
         self.table: MappingTable | None = None
         self.table_id: int | None = None
         self.axes: MotionAxes | None = None
@@ -282,13 +285,15 @@ class LiveLoop:
         began_s = self.steering.began_s(image)
         placed, corrected, spoiled = self.steering.settle(image, self.following, began_s)
         lost = spoiled or began_s < self._lost_until_s
-        if record := self.journal.record:
-            record.add_image(placed, corrected=corrected, lost=lost)
+        record = self.journal.record
+        image_id = record.add_image(placed, corrected=corrected, lost=lost) if record else None
         if self.viewer:
             self.viewer.send_image(placed, corrected=corrected, lost=lost)
         self.telemetry.n_images += 1
         if self.prescribed is None:
             self._adopt(plane_of(image.ijk_to_ras, image.pixels.shape))
+        if self.on_stored_image and image_id:
+            self.on_stored_image(image_id, began_s, corrected and not lost)
 
     def _adopt(self, plane_to_ras: np.ndarray) -> None:
         with suppress(InputError):  # A sheared image is no plane to send back.

@@ -39,6 +39,8 @@ class Task:
     """Given the coverage so far, again and again."""
     on_end: Callable[[dict[str, Any]], None] | None = None
     """Given the outcome of a task that is not the worker's. Whoever began it must `conclude` it."""
+    on_tick: Callable[[float], None] | None = None
+    """Given the time, for a task that runs itself. It too must `conclude`."""
     first_ids: dict[str, int] | None = None
     last_ids: dict[str, int] | None = None
     stage: str = "Collecting"
@@ -111,6 +113,9 @@ class Tasks:
             self.cancel(str(error))
         task, record = self.current, self._record
         if task is None or record is None:
+            return
+        if task.on_tick:
+            task.on_tick(now_s)
             return
         if task.first_ids is None and now_s >= min(task.start_s, task.end_s):
             task.first_ids = {stream: last_id + 1 for stream, last_id in record.last_ids.items()}

@@ -8,11 +8,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.controls import Controls
+from BiometricNavLib.engine.controls import Controls, flag
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import NavigatorSetup
+from BiometricNavLib.engine.slices import SLICES, Slices
 from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
 from BiometricNavLib.errors import InputError
@@ -22,6 +24,7 @@ from BiometricNavLib.tracking.prediction import METHODS
 from BiometricNavLib.tracking.settings import TrainingSettings
 
 _UPSET_VERIFICATION = ("set_correction", "set_prediction", "set_sequence", "set_trigger", "stop_tracking")
+_UPSET_SLICES = (*_UPSET_VERIFICATION, "set_plane", "load_table", "arm")
 
 
 class Workflow:
@@ -32,6 +35,7 @@ class Workflow:
         self._preview: NavigatorSetup | None = None
         self._was_tracking = self._same_reference = False
         self._suspended: Prediction | None = None
+        self._slices: Slices | None = None
 
     @property
     def navigator(self) -> NavigatorSetup | None:
@@ -78,6 +82,18 @@ class Workflow:
         self._controls.set_trigger("scanner")
         self._controls.set_sequence("navigator")
         self._begin("wiring", seconds, {}, None)
+
+    def acquire_slices(self, planes_to_organ: ArrayLike, relearn_s: float = 10.0, still: bool = False) -> None:
+        """Store one image in each plane, as at the reference position, then restore the plane and the sequence.
+
+        If tracking is lost, a provisional table is learnt from the navigator for `relearn_s`, and dropped afterwards.
+        Set `still` for an organ that breathing does not move: its slices need no table, and are not corrected.
+        """
+        relearn = None if flag("still", still) else lambda: self.train(relearn_s)
+        slices = Slices(self._live, self._controls, self.tasks, planes_to_organ, relearn)
+        self._prepare(relearn_s)
+        self._slices = slices
+        slices.begin()
 
     def finish(self) -> None:
         """Stop gathering now, and go on with what there is."""
@@ -147,7 +163,11 @@ class Workflow:
             live.apply_plane()
         elif task.kind == "verify":
             self._conclude_verification(result)
-        live.journal.note("task", task=task.kind, **outcome)
+        if self._slices is None:
+            live.journal.note("task", task=task.kind, **outcome)
+        elif ended := self._slices.go_on(task, outcome):
+            self._slices = None
+            live.journal.note("task", task=SLICES, **ended)
 
     def _conclude_verification(self, result: dict[str, Any]) -> None:
         """One that did not finish leaves the filter, and an earlier failure, as they were."""
@@ -165,5 +185,7 @@ class Workflow:
 
 def upsets(command: str, task: Task) -> bool:
     """Whether the task's result would no longer describe what it set out to measure."""
+    if task.kind == SLICES:
+        return command in _UPSET_SLICES
     collecting = task.last_ids is None
     return task.kind == "verify" and (command == "load_table" or (collecting and command in _UPSET_VERIFICATION))

@@ -1,17 +1,21 @@
 """The logic's long work. Import this only once the packages are installed."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.slices import MAX_PLANES
 from BiometricNavLib.engine.virtual import suite_profile
-from BiometricNavLib.errors import BiometricNavError, TrainingError
+from BiometricNavLib.errors import BiometricNavError, InputError, TrainingError
+from BiometricNavLib.geometry import checked_pose
 from BiometricNavLib.logic.activity import Activity, Stage, child_python, in_worker, until_ready
 from BiometricNavLib.logic.base import LogicBase
 from BiometricNavLib.logic.live_views import LiveViews
@@ -21,6 +25,8 @@ from BiometricNavLib.logic.session import Session
 from BiometricNavLib.logic.steps import PROCEDURES, THERMAL
 from BiometricNavLib.logic.virtual_patient import show_virtual_patient
 from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.signals import ScanImage
+from BiometricNavLib.simulation.checks import count_within
 from BiometricNavLib.simulation.suite_process import SuiteProcess
 from BiometricNavLib.simulation.suite_settings import FAST_LIVER_THERMOMETRY, SuiteSettings, coronal_at
 from BiometricNavLib.tracking.estimate import Track
@@ -31,8 +37,8 @@ _VIRTUAL_TRAINING_S, _VIRTUAL_VERIFICATION_S = 12.0, 8.0
 _VIRTUAL_BASELINES_S = 18.0
 _WIDER_VIEW = {"matrix": 96, "field_of_view_mm": 192, "plane_to_ras": coronal_at(91, 0, 21)}
 """Under correction, the navigator needs room beyond the diaphragm."""
-_VIRTUAL_GATE = {"address": {"role": "server", "port": 0}, "tolerance_mm": 40.0}
-"""On loopback. The virtual device steers its focus, so the tolerance covers the breath."""
+_VIRTUAL_GATE = {"address": {"role": "server", "port": 0}}
+_VIRTUAL_REACH_MM = 40.0
 
 
 def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resume: bool = False) -> Activity[None]:
@@ -49,7 +55,7 @@ def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resum
         raise
     logic.interrupted = None
     logic.change_settings(record_path=str(record_path))
-    if resume and session.status.has_table:
+    if resume and session.status.has_table and not logic.why_not("start_tracking"):
         session.command("start_tracking")
     elif not resume:
         logic.end_review()
@@ -64,6 +70,11 @@ def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resum
 def virtual_settings(logic: LogicBase, changes: dict[str, Any]) -> SuiteSettings:
     usual = asdict(FAST_LIVER_THERMOMETRY) | _WIDER_VIEW if logic.settings.procedure == THERMAL else {}
     return SuiteSettings.from_dict(usual | {"echo_port": 0, "scanner_port": 0} | changes)
+
+
+def usual_reach_mm(logic: LogicBase) -> float:
+    """The virtual therapy device steers its focus after the target. No real one is assumed to."""
+    return _VIRTUAL_REACH_MM if logic.suite and logic.session and logic.session.profile.gate.address else 0.0
 
 
 def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Path, automatic: bool) -> Activity[None]:
@@ -81,7 +92,7 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
         raise
     assert logic.session is not None
     logic.session.command("set_plane", plane_to_organ=np.array(settings.plane_to_ras))
-    logic.session.command("set_target", target_organ_mm=target_mm)
+    logic.session.command("set_target", target_organ_mm=target_mm, reach_mm=usual_reach_mm(logic))
     if thermal:
         suite.connect_gate(logic.session.gate_port)
     if not automatic:
@@ -114,11 +125,42 @@ def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
     with breathing_deeply(logic):
         table_id = (yield from task(logic, name, **arguments))["table_id"]
     with open_record(logic.session.record_path) as record:
-        while not any(version.id == table_id for version in record.versions("table")):
-            if not logic.status.recording:
-                raise BiometricNavError("The engine tracks with the new table, but could not store it in the record.")
-            yield Stage("Storing the table", 1.0)
+        yield from until_stored(logic, "table", lambda: any(each.id == table_id for each in record.versions("table")))
         logic.keep_table(MappingTable.from_bytes(record.payload(table_id)))
+
+
+def until_stored(logic: LogicBase, name: str, is_stored: Callable[[], object]) -> Activity[None]:
+    while not is_stored():
+        if not logic.status.recording:
+            raise BiometricNavError(f"The engine has the new {name}, but could not store it in the record.")
+        yield Stage(f"Storing the {name}", 1.0)
+
+
+def slices_at_reference(
+    logic: LogicBase, planes_to_organ: ArrayLike, *, still: bool = False
+) -> Activity[list[ScanImage]]:
+    """One magnitude image in each plane, in the organ frame, even if a patient shift has put an end to tracking."""
+    assert logic.session is not None
+    ids = (yield from task(logic, "acquire_slices", planes_to_organ=planes_to_organ, still=still))["image_ids"]
+    with open_record(logic.session.record_path) as record:
+        yield from until_stored(logic, "slice", lambda: len(record.images.between(ids[-1], ids[-1])))
+        images = [record.images.between(each, each).item(0).image for each in ids]
+    return [replace(image, pixels=np.abs(image.pixels)) for image in images]
+
+
+def volume_at_reference(
+    logic: LogicBase, plane_to_organ: ArrayLike, n_slices: int, spacing_mm: float, *, still: bool = False
+) -> Activity[ScanImage]:
+    """A stack of such slices, centred on the plane."""
+    plane, spacing_mm = checked_pose("The plane", plane_to_organ), positive_number("spacing_mm", spacing_mm)
+    planes = np.tile(plane, (count_within("n_slices", n_slices, 1, MAX_PLANES), 1, 1))
+    planes[:, :, 3] += np.outer(np.arange(n_slices) - (n_slices - 1) / 2, spacing_mm * plane[:, 2])
+    images = yield from slices_at_reference(logic, planes, still=still)
+    if any(len(image.pixels) > 1 for image in images):
+        raise InputError("A volume is built from a sequence of one slice, but this one has several.")
+    ijk_to_ras = images[0].ijk_to_ras.copy()
+    ijk_to_ras[:, 2] = spacing_mm * plane[:, 2]
+    return replace(images[0], pixels=np.concatenate([image.pixels for image in images]), ijk_to_ras=ijk_to_ras)
 
 
 def record_baselines(logic: LogicBase, seconds: float, fat: dict[str, np.ndarray] | None = None) -> Activity[None]:
