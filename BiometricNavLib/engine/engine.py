@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from BiometricNavLib.devices.digitizer import open_digitizer
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.controls import Controls
+from BiometricNavLib.engine.keeping import KeepingCommands
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import navigator_report
 from BiometricNavLib.engine.robot import RobotCommands, RobotSupervisor
@@ -27,6 +28,7 @@ from BiometricNavLib.engine.viewer import Viewer
 from BiometricNavLib.engine.workflow import Workflow, upsets
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.procedure.breathing import ORGAN_FRAME, organ_frame
 from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.writer import RecordWriter
 
@@ -82,7 +84,13 @@ class Engine:
             self._resources = resources.pop_all()
         self._commands = {
             name: method
-            for part in (self.controls, self.workflow, ThermalCommands(self.thermal), RobotCommands(self.robot))
+            for part in (
+                self.controls,
+                self.workflow,
+                ThermalCommands(self.thermal),
+                KeepingCommands(live.journal),
+                RobotCommands(self.robot),
+            )
             for name, method in inspect.getmembers(part, inspect.ismethod)
             if not name.startswith("_")
         }
@@ -101,6 +109,7 @@ class Engine:
             journal.keep("settings", "acquisition", asdict(self.digitizer.acquisition))
         if table:
             self.live.table_id = journal.keep("table", "mapping table", table)
+            journal.keep(*ORGAN_FRAME, organ_frame(self.live.table_id, self.live.axes, new_zero=False))
         if resume:
             with open_record(writer.path) as record:
                 self._resume(record, n_earlier, has_table=bool(table))
