@@ -73,7 +73,7 @@ class Status:
     """The fields of a `RobotReport`; None without a robot."""
 
     task: str = ""
-    """train, train_on_images, extend, verify, wiring, slices, baselines or check_sonication, while one is under way."""
+    """train, extend, verify, wiring, slices, baselines or check_sonication, while one is under way."""
     task_stage: str = ""
     task_fraction: float = 0.0
     collecting: bool = False

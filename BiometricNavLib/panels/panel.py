@@ -8,6 +8,7 @@ from BiometricNavLib.errors import FileError
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.panels.baselines import BaselinesForm
+from BiometricNavLib.panels.cine import CineForm
 from BiometricNavLib.panels.form import Form, StepForm
 from BiometricNavLib.panels.review import ReviewForm
 from BiometricNavLib.panels.setup import SetupForm
@@ -17,7 +18,7 @@ from BiometricNavLib.panels.track import TrackForm
 from BiometricNavLib.panels.train import TrainForm
 from BiometricNavLib.panels.verify import VerifyForm
 
-STEP_FORMS = [SetupForm, TrainForm, VerifyForm, TrackForm, BaselinesForm, TemperatureForm, ReviewForm]
+STEP_FORMS = [SetupForm, TrainForm, CineForm, VerifyForm, TrackForm, BaselinesForm, TemperatureForm, ReviewForm]
 _REFRESH_MS = 66
 
 
