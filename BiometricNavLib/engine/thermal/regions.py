@@ -35,7 +35,7 @@ def _checked(region: object) -> dict[str, Any]:
         raise InputError(f"A region has the keys {', '.join(_KEYS[:3])}, and may have {', '.join(_KEYS[3:])}.")
     name, frame = str(region["name"]), region.get("frame", "organ")
     limits = {key: None if region.get(key) is None else positive_number(key, region[key]) for key in _LIMITS}
-    mask, matrix = _cropped(name, region["mask"], region["ijk_to_organ"])
+    mask, matrix = cropped_mask(name, region["mask"], region["ijk_to_organ"])
     if frame not in ("organ", "scanner"):
         raise InputError(f'The frame of {name!r} must be "organ" or "scanner", not {frame!r}.')
     if not any(limits.values()):
@@ -43,7 +43,7 @@ def _checked(region: object) -> dict[str, Any]:
     return {"name": name, "mask": mask, "ijk_to_organ": matrix, "frame": frame, **limits}
 
 
-def _cropped(name: str, given_mask: Any, ijk_to_organ: Any) -> tuple[np.ndarray, np.ndarray]:
+def cropped_mask(name: str, given_mask: Any, ijk_to_organ: Any) -> tuple[np.ndarray, np.ndarray]:
     mask, matrix = real_array("A mask", given_mask), real_array("ijk_to_organ", ijk_to_organ).astype(float)
     if mask.ndim != 3 or not mask.any():
         raise InputError(f"The mask of {name!r} must be (slices, rows, columns), and not empty.")
@@ -62,7 +62,7 @@ def packed_fat(fat: object) -> dict[str, Any]:
     """A map of fat as plain values, small enough for an event of the record."""
     if not isinstance(fat, dict) or fat.keys() != {"mask", "ijk_to_organ"}:
         raise InputError("The fat is given as a mask and its ijk_to_organ.")
-    mask, matrix = _cropped("fat", fat["mask"], fat["ijk_to_organ"])
+    mask, matrix = cropped_mask("fat", fat["mask"], fat["ijk_to_organ"])
     bits = base64.b64encode(np.packbits(mask).tobytes()).decode()
     return {"bits": bits, "shape": list(mask.shape), "ijk_to_organ": matrix.tolist()}
 

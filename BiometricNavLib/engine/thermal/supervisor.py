@@ -14,7 +14,7 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 
 BASELINES, CHECK = "baselines", "check_sonication"
-_NEEDS_NO_POWER = ("train", "extend", BASELINES)
+_NEEDS_NO_POWER = ("train", "train_on_images", "extend", BASELINES)
 _WARM_C = 1.5
 _ENOUGH_C = 6.0
 """A change of this size, warm or cold, ends a test sonication."""
@@ -36,10 +36,10 @@ class Supervisor:
     def before(self, command: str, now_s: float) -> None:
         """Refuse what must not be done during heating."""
         self.tick(now_s)
-        if command in ("train", "extend", "record_baselines") and self.live.is_sonicating(now_s):
+        if command in ("train", "train_on_images", "extend", "record_baselines") and self.live.is_sonicating(now_s):
             raise InputError("Wait until the sonication has ended.")
         newest = self.monitor.newest if self.monitor.is_fresh(now_s) else None
-        if command in ("train", "extend") and newest and (warm_c := newest["near_target_c"]) > _ENOUGH_C:
+        if command in ("train", "train_on_images", "extend") and newest and (warm_c := newest["near_target_c"]) > _ENOUGH_C:
             raise InputError(f"The tissue is {warm_c:.0f} C warm, which changes its echoes: let it cool first.")
 
     def begin_baselines(self, seconds: float, settings: dict[str, Any]) -> None:
