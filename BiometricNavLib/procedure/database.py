@@ -133,6 +133,12 @@ def fold_in_log(connection: sqlite3.Connection) -> None:
         connection.execute("PRAGMA journal_mode = DELETE").fetchall()
 
 
+def time_by_wall_clock(connection: sqlite3.Connection, unix_s: float) -> float:
+    """The wall clock says how long the engine has been away, but nothing comes before what is already stored."""
+    last = connection.execute("SELECT start_s - start_unix_s FROM runs ORDER BY id DESC").fetchone()
+    return max(unix_s + last[0], connection.execute(END_TIME_QUERY).fetchone()[0]) if last else 0.0
+
+
 def end_last_run(connection: sqlite3.Connection, how: str) -> None:
     connection.execute(
         "INSERT INTO endings (id, how) SELECT id, ? FROM runs WHERE id NOT IN (SELECT id FROM endings)", (how,)

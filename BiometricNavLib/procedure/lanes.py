@@ -60,7 +60,7 @@ class Lane:
     def _read_extent(self) -> tuple[int, int]:
         return self.connection.execute(f"SELECT count(*), ifnull(max(id), 0) FROM {self.name}").fetchone()
 
-    def put(self, time_s: float, row: Any, payload: bytes, size_bytes: int) -> int:
+    def put(self, time_s: float, row: Any, payload: Any, size_bytes: int) -> int:
         """Queue an item or drop it, and return its id. The loop's only call."""
         item_id = self.last_id + 1
         size_bytes += _ITEM_OVERHEAD_BYTES
@@ -126,7 +126,7 @@ class Lane:
 
 class VersionLane(Lane):
     def _insert(self, item: Item) -> None:
-        _insert(self.connection, self.name, item[0], *item[2], _insert_payload(self.connection, item[3]))
+        insert_version(self.connection, item[0], item[2], item[3])
 
 
 class GapLane(Lane):
@@ -209,6 +209,10 @@ _INSERTS = {
 
 def _insert(connection: sqlite3.Connection, table: str, *values: Any) -> None:
     connection.execute(_INSERTS[table], values)
+
+
+def insert_version(connection: sqlite3.Connection, version_id: int | None, row: tuple[Any, ...], data: bytes) -> None:
+    _insert(connection, "versions", version_id, *row, _insert_payload(connection, data))
 
 
 def _insert_payload(connection: sqlite3.Connection, data: bytes) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -66,6 +67,11 @@ class Record:
     def duration_s(self) -> float:
         """The time of the newest thing stored."""
         return self._query(database.END_TIME_QUERY)[0][0]
+
+    def time_by_wall_clock(self) -> float:
+        """The present, for a record that no engine is writing."""
+        with database.record_errors("read", self.path):
+            return database.time_by_wall_clock(self._source.connection, time.time())
 
     @property
     def state(self) -> RecordState:

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from mmap import mmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -145,24 +146,27 @@ class RecordWriter:
         )
         return lane.put(time_s, row, payload, size)
 
-    def add_version(self, kind: str, name: str, payload: bytes | dict[str, Any], time_s: float) -> int:
-        """Store a new state of the object called (kind, name): a table, settings, a filter, a prescribed plane."""
-        data = _json(payload).encode() if isinstance(payload, dict) else payload
-        if not isinstance(data, bytes):
+    def add_version(self, kind: str, name: str, payload: bytes | mmap | dict[str, Any], time_s: float) -> int:
+        """Store a new state of the object called (kind, name): a table, settings, a filter, a prescribed plane.
+
+        A mapped file is not copied: only the writing thread reads it.
+        """
+        data = to_json(payload).encode() if isinstance(payload, dict) else payload
+        if not isinstance(data, bytes | mmap):
             raise InputError(f"A version holds bytes or a dictionary, not {type(payload).__name__}.")
-        row = (self._on_axis(time_s), _text(kind), _text(name), isinstance(payload, dict))
+        row = (self._on_axis(time_s), storable(kind), storable(name), isinstance(payload, dict))
         return self._versions.put(row[0], row, data, len(data))
 
     def add_event(self, kind: str, details: dict[str, Any], time_s: float) -> int:
         """Store an operator's action, an alarm, a change of state or a sonication."""
-        row = (self._on_axis(time_s), _text(kind), _json(details))
+        row = (self._on_axis(time_s), storable(kind), to_json(details))
         return self._events.put(row[0], row, b"", len(row[2]))
 
     def add_gap(self, stream: str, count: int, start_s: float, end_s: float, cause: str) -> None:
         """Note items that were lost before they reached the record. Its own overflows it notes by itself."""
         if stream not in ROW_TYPES or not 0 <= count < 2**63:
             raise InputError(f"A gap is a count of {', '.join(ROW_TYPES)}, not {count} {stream}.")
-        row = (stream, int(count), self._on_axis(start_s), self._on_axis(end_s), _text(cause), None, None)
+        row = (stream, int(count), self._on_axis(start_s), self._on_axis(end_s), storable(cause), None, None)
         self._gaps.put(row[2], row, b"", len(cause))
 
     def _on_axis(self, time_s: float) -> float:
@@ -241,19 +245,15 @@ class RecordWriter:
 
 
 def _start_run(connection: sqlite3.Connection) -> tuple[int, float]:
-    """Return the new run's id and its offset from perf_counter to the record's time axis.
-
-    The wall clock says how long the engine was away, but a run never starts before what is already stored.
-    """
+    """Return the new run's id and its offset from perf_counter to the record's time axis."""
     if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
         raise sqlite3.OperationalError("it must be on a local disk")
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // PAGE_BYTES}")
     connection.execute(f"PRAGMA journal_size_limit = {4 * _CHECKPOINT_BYTES}")
-    end_s = connection.execute(database.END_TIME_QUERY).fetchone()[0]
-    last = connection.execute("SELECT id, start_s - start_unix_s FROM runs ORDER BY id DESC").fetchone()
+    run = connection.execute("SELECT ifnull(max(id), 0) + 1 FROM runs").fetchone()[0]
     counter_s, unix_s = time.perf_counter(), time.time()
-    run, start_s = (last[0] + 1, max(unix_s + last[1], end_s)) if last else (1, 0.0)
+    start_s = database.time_by_wall_clock(connection, unix_s)
     connection.execute(
         "INSERT INTO runs (id, start_s, offset_s, start_unix_s, software) VALUES (?, ?, ?, ?, ?)",
         (run, start_s, start_s - counter_s, unix_s, __version__),
@@ -287,12 +287,12 @@ def _pose_bytes(pose: np.ndarray) -> bytes:
     return matrix.tobytes()
 
 
-def _text(value: str) -> str:
+def storable(value: str) -> str:
     """Text that SQLite accepts: a file name can hold lone surrogates, which would fail in the writing thread."""
     return str(value).encode(errors="backslashreplace").decode()
 
 
-def _json(value: dict[str, Any]) -> str:
+def to_json(value: dict[str, Any]) -> str:
     try:
         return json.dumps(value, default=lambda array: array.tolist())
     except _UNSTORABLE as error:

@@ -1,0 +1,68 @@
+"""The entries that describe objects and transforms. Each is a version in the record, beside one with its arrays."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from BiometricNavLib.procedure.rows import Version
+
+OBJECT, LINK, DECISION, CONTENT = "object", "link", "decision", "content"
+"""Kinds of version in the record. A content is named by its digest, so equal ones are stored once."""
+ORGAN = "organ"
+"""The anatomy that tracked breathing moves."""
+BEFORE_START = -1.0
+"""An original time for what was acquired before the procedure. Only a registration relates it to later times."""
+ROLES = ("", "planned", "actual")
+
+
+@dataclass(frozen=True)
+class ObjectVersion:
+    """One row of Lasso's figure 4-6."""
+
+    id: int
+    name: str
+    kept_s: float
+    original_s: float
+    kind: str
+    """A key of `contents.KINDS`, or "dictionary"; for what the engine keeps, also "table", "track" or "scan"."""
+    anatomy: str | None
+    """None for what stays in the scanner."""
+    frame_s: float
+    """When the anatomy lay as its coordinates assume: for a plan, the time of the image that it was drawn on."""
+    at_rest: bool = True
+    """False if the breath at `frame_s` is in its coordinates."""
+    role: str = ""
+    source: str = ""
+    uncertainty_mm: float = 0.0
+    override: bool = False
+    digest: str = ""
+    details: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def read(cls, stored: Version, entry: dict[str, Any]) -> Self:
+        """A time that was not given is that of its keeping, by the writer's clock."""
+        times: dict[str, Any] = {name: stored.time_s for name in ("original_s", "frame_s") if entry[name] is None}
+        return cls(stored.id, stored.name, stored.time_s, **entry | times)
+
+
+@dataclass(frozen=True)
+class Link:
+    """How an anatomy at rest moved from one time to another, by one source."""
+
+    id: int
+    anatomy: str
+    kept_s: float
+    start_s: float
+    end_s: float
+    source: str
+    uncertainty_mm: float
+    """The root mean square of its error, as a distance."""
+    override: bool
+    digest: str
+    """Empty for an attempt that gave no transform."""
+    details: dict[str, Any] = field(compare=False)
+    state: str = field(compare=False)
+    """One of pending, rejected, approved, and for an approved one that is no longer used, replaced and overridden."""
+
+    @classmethod
+    def read(cls, stored: Version, entry: dict[str, Any]) -> Self:
+        return cls(stored.id, stored.name, stored.time_s, **entry)

@@ -1,0 +1,248 @@
+"""Add objects and transforms to a record, whether or not an engine is writing it."""
+
+import hashlib
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from BiometricNavLib.arrays import positive_number
+from BiometricNavLib.errors import InputError, RecordError
+from BiometricNavLib.procedure import contents, database, engine_objects
+from BiometricNavLib.procedure.breathing import Breathing
+from BiometricNavLib.procedure.catalogue import (
+    BEFORE_START,
+    CONTENT,
+    DECISION,
+    LINK,
+    OBJECT,
+    ORGAN,
+    ROLES,
+    Link,
+    ObjectVersion,
+)
+from BiometricNavLib.procedure.lanes import insert_version
+from BiometricNavLib.procedure.motion import Motion
+from BiometricNavLib.procedure.record import Record, open_record
+from BiometricNavLib.procedure.rows import Version
+from BiometricNavLib.procedure.time_axes import TimeAxes, checked_time
+from BiometricNavLib.procedure.writer import NOTE_QUEUE_BYTES, RecordWriter, storable, to_json
+
+__all__ = ["BEFORE_START", "Keeper"]
+
+MAX_CONTENT_BYTES = NOTE_QUEUE_BYTES - (16 << 20)
+_UNCERTAINTIES_MM = 1e-3, 1e2
+_STORING_S = 20.0
+_TICK_S = 1e-3
+"""Keeps entries apart in time where the wall clock is coarse, or behind the record."""
+
+When = ObjectVersion | Sequence[ObjectVersion] | float
+
+
+class Keeper:
+    """Each call returns once what it adds is on disk. `command` is that of the engine which is writing the record."""
+
+    def __init__(self, path: database.PathLike, command: Callable[..., None] | None = None) -> None:
+        self.path, self._command = database.real_path(path), command
+
+    @classmethod
+    def create(cls, path: database.PathLike) -> Self:
+        """Start a record without an engine. An existing file is refused."""
+        RecordWriter.create(path).close()
+        return cls(path)
+
+    @contextmanager
+    def read(self) -> Iterator[TimeAxes]:
+        with open_record(self.path) as record:
+            yield TimeAxes(record)
+
+    def now_s(self) -> float:
+        """The present, on the record's time axis."""
+        with open_record(self.path) as record:
+            return time.perf_counter() + record.runs[-1].offset_s if self._command else record.time_by_wall_clock()
+
+    def has(self, entry: ObjectVersion | Link) -> bool:
+        with open_record(self.path) as record:
+            if isinstance(entry, ObjectVersion) and entry.name in engine_objects.NAMES:
+                return entry.name in TimeAxes(record).names()
+            kept = record.versions(*((LINK, entry.anatomy) if isinstance(entry, Link) else (OBJECT, entry.name)))
+            return any((version.id, version.time_s) == (entry.id, entry.kept_s) for version in kept)
+
+    def keep(
+        self,
+        name: str,
+        content: Any,
+        *,
+        anatomy: str | None = ORGAN,
+        on: ObjectVersion | None = None,
+        original_s: float | None = None,
+        at_rest: bool | None = None,
+        role: str = "",
+        source: str = "",
+        uncertainty_mm: float = 0.0,
+        override: bool = False,
+        details: dict[str, Any] | None = None,
+    ) -> ObjectVersion:
+        """Add a version of the object called `name`; `ObjectVersion` explains the arguments.
+
+        Its coordinates are those of the version that it was drawn `on`, or else of the anatomy at `original_s`, which
+        is now by default. They are taken to be at rest, except for a stream's, which has its own times.
+        """
+        content = contents.as_content(content)
+        if not isinstance(name, str) or not name.strip() or name in engine_objects.NAMES:
+            raise InputError(f"An object needs a name, other than the engine's {', '.join(engine_objects.NAMES)}.")
+        if role not in ROLES:
+            raise InputError(f"A role is planned, actual or empty; not {role!r}.")
+        if is_stream := isinstance(content, contents.Samples):
+            original_s = content.times_s[0]
+        original_s = None if original_s is None else checked_time("The original time", original_s)
+        kind, data = contents.to_bytes(content)
+        entry = {
+            "original_s": original_s,
+            "kind": kind,
+            "anatomy": None if anatomy is None else storable(anatomy),
+            "frame_s": original_s if on is None else self._frame(on)[0],
+            "at_rest": (on.at_rest if on else not is_stream) if at_rest is None else bool(at_rest),
+            "role": role,
+            "source": str(source),
+            "uncertainty_mm": uncertainty_mm and positive_number("uncertainty_mm", uncertainty_mm),
+            "override": bool(override),
+            "details": dict(details or {}),
+        }
+        return ObjectVersion.read(*self._store(OBJECT, storable(name), entry, data))
+
+    def keep_registration(
+        self, start: When, end: When, transform: Any, source: str = "registration", **options: Any
+    ) -> Link:
+        """Add what `register` found: a SimpleITK transform from LPS points at the `end` to those at the `start`.
+
+        None stands for an attempt that gave no transform. `options` are as for `keep_motion`.
+        """
+        motion = None if transform is None else Motion.from_itk(transform)
+        return self._keep_link(start, end, motion, source=source, **options)
+
+    def keep_motion(
+        self, start: When, end: When, start_to_end: ArrayLike, source: str = "by hand", **options: Any
+    ) -> Link:
+        """Add a 4 x 4 RAS matrix that takes the anatomy from one version, or time, to another.
+
+        `options` are uncertainty_mm, anatomy, approved, override and details; see `Link`.
+        """
+        matrix = contents.checked_affine("A motion", start_to_end)
+        return self._keep_link(start, end, Motion((np.linalg.inv(matrix),)), source=source, **options)
+
+    def approve(self, link: Link) -> None:
+        if not link.digest:
+            raise InputError("This attempt gave no transform, so it cannot be approved.")
+        self._decide(link, "approved")
+
+    def reject(self, link: Link) -> None:
+        """Also withdraws an approval or an override."""
+        self._decide(link, "rejected")
+
+    def _decide(self, link: Link, state: str) -> None:
+        if not self.has(link):
+            raise InputError("That link is of another record.")
+        self._store(DECISION, link.anatomy, {"link": link.id, "state": state}, b"")
+
+    def _keep_link(
+        self,
+        start: When,
+        end: When,
+        motion: Motion | None,
+        *,
+        source: str,
+        uncertainty_mm: float = math.nan,
+        anatomy: str = ORGAN,
+        approved: bool = False,
+        override: bool = False,
+        details: dict[str, Any] | None = None,
+    ) -> Link:
+        (start_s, start_at_rest), (end_s, end_at_rest) = self._frame(start), self._frame(end)
+        if start_s == end_s:
+            raise InputError("A motion needs two different times.")
+        if not isinstance(anatomy, str):
+            raise InputError("A motion needs the name of the anatomy that moved.")
+        if motion:
+            uncertainty_mm = float(np.clip(positive_number("uncertainty_mm", uncertainty_mm), *_UNCERTAINTIES_MM))
+        if motion and anatomy == ORGAN and not (start_at_rest and end_at_rest):
+            # The breaths are tracked, so they must not be in the link too.
+            breaths = self._breath(end_s, end_at_rest), np.linalg.inv(self._breath(start_s, start_at_rest))
+            motion = Motion((breaths[0], *motion.steps, breaths[1]))
+        entry = {
+            "start_s": start_s,
+            "end_s": end_s,
+            "source": str(source),
+            "uncertainty_mm": uncertainty_mm if motion else 0.0,
+            "override": bool(override),
+            "details": dict(details or {}),
+            "state": "rejected" if motion is None else "approved" if approved else "pending",
+        }
+        return Link.read(*self._store(LINK, storable(anatomy), entry, motion.to_bytes() if motion else b""))
+
+    def _frame(self, when: When) -> tuple[float, bool]:
+        """Its time, and whether it is at rest. Several slices hold from the first."""
+        if isinstance(when, Sequence) and when and all(isinstance(each, ObjectVersion) for each in when):
+            return min(map(self._frame, when))
+        if not isinstance(when, ObjectVersion):
+            return checked_time("The time of a motion's start or end", when), True
+        if not self.has(when):
+            raise InputError(f"That version of {when.name!r} is of another record: keep it in this one first.")
+        return when.frame_s, when.at_rest
+
+    def _breath(self, time_s: float, at_rest: bool) -> np.ndarray:
+        if at_rest:
+            return np.eye(4)
+        with open_record(self.path) as record:
+            breath = Breathing(record).at(time_s)
+        if breath.why_unknown:
+            raise InputError(f"{breath.why_unknown} at {time_s:.1f} s, so breath and shift cannot be told apart.")
+        return np.eye(4) if breath.pose is None else breath.pose
+
+    def _store(self, kind: str, name: str, entry: dict[str, Any], data: bytes) -> tuple[Version, dict[str, Any]]:
+        """Return the entry as it will be read."""
+        if len(data) > MAX_CONTENT_BYTES:
+            raise InputError(f"{name!r} takes {len(data) >> 20} MiB; a record keeps at most {MAX_CONTENT_BYTES >> 20}.")
+        digest = hashlib.sha256(data).hexdigest() if data else ""
+        text = to_json(entry | {"digest": digest}).encode()
+        with open_record(self.path) as record:
+            if record.versions(CONTENT, digest):
+                data = b""
+            n_before = len(record.versions(kind, name))
+            if self._command:
+                self._send(record, kind, name, text, digest, data, n_before)
+            else:
+                self._append(kind, name, text, digest, data)
+            version = max(record.versions(kind, name), key=lambda version: version.id)
+            return version, record.payload(version.id)
+
+    def _append(self, kind: str, name: str, entry: bytes, digest: str, data: bytes) -> None:
+        with database.record_errors("add to", self.path), database.take_over(self.path) as connection:
+            with database.transaction(connection):
+                now_s = database.time_by_wall_clock(connection, time.time()) + _TICK_S
+                if data:
+                    insert_version(connection, None, (now_s, CONTENT, digest, False), data)
+                insert_version(connection, None, (now_s, kind, name, True), entry)
+            database.fold_in_log(connection)
+
+    def _send(self, record: Record, kind: str, name: str, entry: bytes, digest: str, data: bytes, count: int) -> None:
+        """The arrays go through a file, since the engine's loop cannot stop to read them from its socket."""
+        assert self._command is not None
+        with (
+            database.record_errors("add to", self.path),
+            tempfile.NamedTemporaryFile(dir=self.path.parent, prefix=f"{self.path.name}-") as file,
+        ):
+            file.write(data)
+            file.flush()
+            self._command("keep", kind=kind, title=name, entry=entry, digest=digest, file=os.fsencode(file.name))
+            give_up_s = time.perf_counter() + _STORING_S
+            while len(record.versions(kind, name)) == count:
+                if time.perf_counter() > give_up_s:
+                    raise RecordError(f"The engine has not stored {name!r} in {self.path.name}: check the disk.")
+                time.sleep(0.005)

@@ -1,0 +1,71 @@
+"""Motions whose truth is known, and records of an organ that breathes."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+import BiometricNavLib as bn
+from BiometricNavLib.procedure.rows import PositionRow
+from BiometricNavLib.signals import Echo
+
+FLIP = np.array([-1, -1, 1])
+TARGETS = np.array([[5.0, -8, 3], [-10, 4, -6]])
+
+
+def rigid(shift=(0, 0, 0), turn_deg=(0, 0, 0)):
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(turn_deg, degrees=True).as_matrix(), shift
+    return matrix
+
+
+def through(matrix, points):
+    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def by_itk(transform, ras_mm):
+    return np.array([transform.TransformPoint(point) for point in (ras_mm * FLIP).tolist()]) * FLIP
+
+
+def deformation(seed, size_mm=3.0, kind="spline"):
+    """From later to earlier points, as a registration gives it."""
+    rng = np.random.default_rng(seed)
+    domain = sitk.Image([25, 21, 23], sitk.sitkUInt8)
+    domain.SetSpacing([5, 6, 5])
+    domain.SetDirection(rigid(turn_deg=(0, 10, 20))[:3, :3].ravel().tolist())
+    domain.SetOrigin((-np.array(domain.TransformIndexToPhysicalPoint([12, 10, 11]))).tolist())
+    warp = sitk.BSplineTransformInitializer(domain, [4, 5, 3])
+    warp.SetParameters(rng.normal(0, size_mm, warp.GetNumberOfParameters()).tolist())
+    if kind == "field":
+        grid = domain.GetSize(), domain.GetOrigin(), domain.GetSpacing(), domain.GetDirection()
+        warp = sitk.DisplacementFieldTransform(sitk.TransformToDisplacementField(warp, sitk.sitkVectorFloat64, *grid))
+    turn = sitk.Euler3DTransform([1, 2, 3], *rng.normal(0, 0.08, 3).tolist(), rng.normal(0, 3, 3).tolist())
+    return sitk.CompositeTransform([warp, turn])
+
+
+@cache
+def a_table(reference_mm=0.0, direction="S"):
+    echoes = gaussian_filter1d(np.random.default_rng(0).normal(size=(24, 512)), 2, axis=0)
+    table = bn.train(echoes, np.arange(24.0), sample_rate_hz=100e6, method="thesis")
+    quality = replace(table.quality, cross_validated_error_mm=0.1)
+    axes = direction and bn.MotionAxes.along(direction)
+    return replace(table, reference_mm=np.array([reference_mm]), axes=axes, quality=quality)
+
+
+def breath_mm(time_s):
+    return -12 * np.sin(np.pi * np.asarray(time_s) / 4) ** 4
+
+
+def breathe(writer, start_s, end_s, reference_mm=0.0, lost=(0, 0), direction="S"):
+    """Track at 20 Hz with a new table, whose numbers are offset by its reference. Returns the table's id."""
+    zero_s, table = -writer.offset_s, a_table(reference_mm, direction)
+    table_id = writer.add_version("table", "mapping table", table.to_bytes(), zero_s + start_s - 1e-3)
+    for time_s in np.arange(start_s, end_s, 0.05):
+        valid = not lost[0] <= time_s < lost[1]
+        position = np.array([reference_mm + breath_mm(time_s) if valid else np.nan])
+        row = PositionRow(table_id, valid, position, 0.9 if valid else 0.2, 0.0, 0.0, None, False)
+        writer.add_echo(Echo(np.zeros(4, np.int16), zero_s + time_s - 1e-6), row)
+    return table_id
