@@ -1,0 +1,87 @@
+"""Keeps the plan, and each attempt with its images and its fate, in the procedure's record."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import SimpleITK as sitk  # noqa: N813
+
+from BiometricNavLib.logic.registration_attempt import Attempt
+from BiometricNavLib.logic.registration_inputs import planning_image
+from BiometricNavLib.procedure.catalogue import Link, ObjectVersion
+from BiometricNavLib.procedure.contents import Points
+from BiometricNavLib.procedure.keeper import BEFORE_START
+from BiometricNavLib.scene.itk_transforms import transform_of
+
+if TYPE_CHECKING:
+    from BiometricNavLib.logic.registration import Registration
+
+_UNMEASURED_MM = 1.0
+"""The uncertainty of a transform that comes with none."""
+
+
+@dataclass(eq=False)
+class RecordedPlan:
+    owner: "Registration"
+    planning: ObjectVersion
+    content: tuple[Any, ...]
+    """Tells whether the planning volume is still the one that was kept."""
+    _attempt: Attempt | None = None
+    _images: list[ObjectVersion] = field(default_factory=list)
+    _link: Link | None = None
+
+    def keep(self, attempt: Attempt) -> Link:
+        if attempt is self._attempt and self._link:
+            return self._link
+        keeper, last = self.owner.logic.history.keeper, self._attempt
+        if attempt.labels and not (last and np.array_equal(last.planned_ras_mm, attempt.planned_ras_mm)):
+            keeper.keep("registered targets", Points(attempt.planned_ras_mm, tuple(attempt.labels)), on=self.planning)
+        if not (last and last.images is attempt.images):  # A retry is of the same moment.
+            numbered = enumerate(attempt.images, 1)
+            self._images = [keeper.keep(f"registration image {number}", image) for number, image in numbered]
+        known_mm = attempt.uncertainty_mm[np.isfinite(attempt.uncertainty_mm)]
+        self._link = keeper.keep_registration(
+            self.planning,
+            self._images,
+            attempt.transform if attempt.valid else None,
+            uncertainty_mm=known_mm.max(initial=0) or _UNMEASURED_MM,
+            details={
+                "attempt": attempt.number,
+                "method": attempt.method,
+                "valid": attempt.valid,
+                "reason": attempt.reason,
+            },
+        )
+        self._attempt = attempt
+        return self._link
+
+    def approve(self, attempt: Attempt, transform: sitk.Transform) -> None:
+        """A correction by hand is kept beside the result that it replaces."""
+        keeper, link = self.owner.logic.history.keeper, self.keep(attempt)
+        if not attempt.by_hand:
+            keeper.approve(link)
+            return
+        self.reject(attempt)
+        options = {"uncertainty_mm": _UNMEASURED_MM, "approved": True, "override": True}
+        keeper.keep_registration(
+            self.planning, self._images, transform, "by hand", details={"attempt": attempt.number}, **options
+        )
+
+    def reject(self, attempt: Attempt) -> None:
+        if attempt is self._attempt and attempt.valid and self._link:  # One that is not valid was kept as rejected.
+            keeper = self.owner.logic.history.keeper
+            if keeper.has(self._link):
+                keeper.reject(self._link)
+
+
+def recorded_plan(owner: "Registration") -> RecordedPlan:
+    """Keep the planning volume, unless this record has it already."""
+    keeper, image = owner.logic.history.keeper, planning_image(owner)
+    content = owner.planning, sitk.Hash(image), *np.round([*image.GetOrigin(), *image.GetDirection()], 4)
+    if not (owner.recorded and owner.recorded.content == content and keeper.has(owner.recorded.planning)):
+        version = keeper.keep("planning volume", image, original_s=BEFORE_START if owner.approved else None)
+        if owner.approved:  # in another record
+            earlier = transform_of(owner.approved)
+            keeper.keep_registration(version, keeper.now_s(), earlier, uncertainty_mm=_UNMEASURED_MM, approved=True)
+        owner.recorded = RecordedPlan(owner, version, content)
+    return owner.recorded
