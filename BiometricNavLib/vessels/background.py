@@ -1,0 +1,75 @@
+"""The background's own time courses, and the filters that are blind to them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from BiometricNavLib.vessels.curves import centred, unit
+
+_CAUTION = 3.0
+_CELLS_A_DRAW = 7
+"""Smoothed cells that make one independent draw of the noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    whitener: np.ndarray
+    """Symmetric (frames, frames): the inverse root of the covariance, with noise at 1. It removes the mean too."""
+    courses: np.ndarray
+    """(courses, frames): the unit time courses of motion, strongest first."""
+
+    @classmethod
+    def still(cls, n_frames: int) -> "Background":
+        return cls(centred(np.eye(n_frames, dtype=np.float32)), np.zeros((0, n_frames), np.float32))
+
+    @classmethod
+    def learn(cls, quiet: np.ndarray, moving: np.ndarray, least_rank: int) -> "Background":
+        """From (cells, frames) in which nothing stands out, and (samples, frames) of motion.
+
+        Motion shows only at edges, so the covariance of the whole image would understate it.
+        """
+        n_frames = quiet.shape[1]
+        variances, courses = np.linalg.eigh((quiet.T @ quiet / max(len(quiet), 1)).astype(float))
+        chance = 1.2 * (1 + np.sqrt(_CELLS_A_DRAW * n_frames / max(len(quiet), 1))) ** 2
+        excess = (courses * np.where(variances > chance, variances - 1, 0)) @ courses.T
+        if len(moving):
+            courses = _main_courses(moving.astype(float), least_rank)
+            excess += _CAUTION * (courses.T * ((moving @ courses.T) ** 2).mean(axis=0)) @ courses
+        variances, courses = np.linalg.eigh(excess)
+        whitener = centred(centred((courses / np.sqrt(1 + np.maximum(variances, 0))) @ courses.T).T)
+        return cls(whitener.astype(np.float32), courses.T[variances > 0.1][::-1].astype(np.float32))
+
+    def directions(self, curves: np.ndarray) -> np.ndarray:
+        """Unit vectors whose dot products are the curves' correlations, leaving motion out."""
+        return unit(curves @ self.whitener)
+
+    def visibility(self, curves: np.ndarray) -> np.ndarray:
+        """The share of each curve's strength that is left: 1 if it is unlike any motion."""
+        return np.linalg.norm(curves @ self.whitener, axis=1) / np.linalg.norm(centred(curves), axis=1)
+
+    def detectors(self, curves: np.ndarray) -> np.ndarray:
+        """Whitened matched filters, whose output on the background has a variance of at most 1."""
+        return self.directions(curves) @ self.whitener
+
+    def matches(self, courses: np.ndarray, curves: np.ndarray) -> np.ndarray:
+        """(courses, curves). Of curves that differ only by motion, the one with least of it fits best."""
+        return courses @ (self.detectors(curves) * (0.92 + 0.08 * self.visibility(curves))[:, None]).T
+
+    def gauges(self, curves: np.ndarray) -> np.ndarray:
+        """The same filters, scaled to give 1 on their own curves."""
+        detectors = self.detectors(curves)
+        return detectors / np.maximum((detectors * curves).sum(axis=-1, keepdims=True), 1e-20)
+
+
+def _main_courses(moving: np.ndarray, least_rank: int) -> np.ndarray:
+    """The fewest courses that explain most samples. Samples that fit badly, as where a vessel crosses, count less."""
+    n_frames, weights = moving.shape[1], 1 / (moving**2).mean(axis=1)
+    most = max(min(n_frames // 3, len(moving) // 3), 1)
+    for rank in range(min(least_rank, most), most + 1):
+        for _ in range(4):
+            courses = np.linalg.eigh((moving.T * weights) @ moving)[1][:, : -rank - 1 : -1].T
+            misfit = ((moving - moving @ courses.T @ courses) ** 2).sum(axis=1) / (n_frames - 1 - rank)
+            weights = np.maximum(misfit, 1.0) ** -1.5
+        if np.median(misfit) < 2:
+            break
+    return courses

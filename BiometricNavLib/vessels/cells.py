@@ -1,0 +1,96 @@
+"""The run on a coarse, lightly smoothed grid, where the default method makes its decisions."""
+
+import numpy as np
+from scipy import ndimage
+
+_MOST_CELLS = 256
+_NOISE_FLOOR = 0.004
+"""Of the largest change, so that a run without noise still has a scale."""
+
+
+def robust_sd(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The standard deviation of the Gaussian part of values that are centred on zero."""
+    return 1.4826 * np.median(np.abs(values), axis=axis)
+
+
+def blurred(images: np.ndarray) -> np.ndarray:
+    """A 3 x 3 binomial filter on the last two axes."""
+    padded = np.pad(images, [(0, 0)] * (images.ndim - 2) + [(1, 1)] * 2, mode="edge")
+    down = padded[..., :-1, :] + padded[..., 1:, :]
+    down = down[..., :-1, :] + down[..., 1:, :]
+    across = down[..., :-1] + down[..., 1:]
+    return (across[..., :-1] + across[..., 1:]) / 16
+
+
+def binned(images: np.ndarray, size: int) -> np.ndarray:
+    """Means over squares on the last two axes. Rows and columns that are left over are dropped."""
+    n_rows, n_columns = (side // size * size for side in images.shape[-2:])
+    rows = sum(images[..., start:n_rows:size, :] for start in range(size))
+    return sum(rows[..., start:n_columns:size] for start in range(size)) / size**2  # type: ignore[index, return-value]
+
+
+def enlarged(images: np.ndarray, size: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The inverse of `binned`, by repetition."""
+    rows, columns = (np.arange(side) // size for side in shape)
+    return images.take(rows, axis=-2, mode="clip").take(columns, axis=-1, mode="clip")
+
+
+class Cells:
+    """`changes` is (frames, cells): each cell less its mean and the source's flicker, in units of its noise."""
+
+    def __init__(self, frames: np.ndarray) -> None:
+        self.size = int(np.clip(np.ceil(np.sqrt(frames[0].size) / _MOST_CELLS), 1, max(min(frames.shape[1:]) // 16, 1)))
+        images = binned(frames, self.size)
+        self.shape = images.shape[1:]
+        self.exposed = np.ptp(images, axis=0) > 0
+        """False behind a shutter, and where the detector is saturated."""
+        images = blurred(images)
+        self.anatomy = images.mean(axis=0)
+        self._raw = np.asfortranarray((images - self.anatomy).reshape(len(frames), -1))
+        some = self.thinned(self.exposed)
+        powers = np.linalg.eigvalsh((self._raw[:, some] @ self._raw[:, some].T).astype(float))
+        if powers[1] <= 1e-4 * powers[-1]:  # There is no noise, so a constant cell is just background.
+            self.exposed[:] = True
+            some = self.thinned(self.exposed)
+        steady = self._raw[:, some] - np.median(self._raw[:, some], axis=1, keepdims=True)
+        self.noise = np.ones(self.shape, np.float32)
+        self.remove_flicker(some[np.argsort(steady.var(axis=0))[: len(some) // 2 + 1]])
+        self.noise = self._noise(some)
+        self.changes /= self.noise.ravel()
+
+    @staticmethod
+    def thinned(chosen: np.ndarray, most: int = 12_000) -> np.ndarray:
+        """The flat numbers of at most so many of the chosen cells."""
+        numbers = np.flatnonzero(chosen)
+        return numbers[np.linspace(0, len(numbers) - 1, min(most, len(numbers))).astype(int)]
+
+    def remove_flicker(self, background: np.ndarray) -> None:
+        """Fit each frame's offset and gain to these cells."""
+        level, spread = self.anatomy.ravel()[background].mean(), max(float(self.anatomy.std()), 1e-20)
+        design = np.stack([self.exposed, self.exposed * (self.anatomy - level) / spread]).reshape(2, -1)
+        fitted = design[:, background]
+        # The ridge keeps the gain at zero on a featureless background.
+        gram = fitted @ fitted.T + np.diag([1e-6, 0.01 * len(background)])
+        weights = np.linalg.solve(gram, fitted @ self._raw[:, background].T).astype(np.float32)
+        self.gain = weights[1] / spread
+        self.offset = weights[0] - self.gain * level
+        self.changes = ((self._raw.T - design.T @ weights) / self.noise.reshape(-1, 1)).T
+
+    def images(self, frames: np.ndarray) -> np.ndarray:
+        return self.anatomy + self.changes[frames].reshape(-1, *self.shape) * self.noise
+
+    def responses(self, places: np.ndarray, filters: np.ndarray) -> np.ndarray:
+        """(samples, places) in grey levels, where each sample has its own places and its own filter."""
+        return (self.changes.T[places] @ filters[:, :, None])[..., 0] * self.noise.ravel()[places]
+
+    def _noise(self, some: np.ndarray) -> np.ndarray:
+        """From the time courses in which the run varies least, which hold neither contrast nor motion."""
+        sample = self.changes[:, some].astype(float)
+        n_frames = len(sample)
+        quiet = np.linalg.eigh(sample @ sample.T + np.sum(sample**2))[1][:, : max((n_frames - 1) // 2, 1)]
+        energy = ((quiet.T.astype(np.float32) @ self.changes) ** 2).mean(axis=0).reshape(self.shape)
+        width = int(np.sqrt(1600 / quiet.shape[1])) | 1
+        share = ndimage.uniform_filter(self.exposed.astype(np.float32), width)
+        variance = ndimage.uniform_filter(energy * self.exposed, width) / np.maximum(share, 0.01)
+        floor = max(_NOISE_FLOOR * float(np.abs(self.changes).max()), 1e-5 * float(np.abs(self.anatomy).max()), 1e-20)
+        return np.maximum(np.sqrt(np.maximum(variance, 0)), floor)

@@ -1,0 +1,62 @@
+"""What tells a vessel from an artifact at a few cells: its shape, and whether moving anatomy would explain it."""
+
+import numpy as np
+
+from BiometricNavLib.vessels.cells import Cells, blurred
+
+_N_ANGLES = 16
+_PATCH = np.mgrid[-7:8, -7:8].reshape(2, -1)
+_SHIFTS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (4, 0), (-4, 0), (0, 4), (0, -4), (2, 2), (-2, -2)])
+
+
+def cross_sections(cells: Cells, places: np.ndarray, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each place, the least radius in cells at which its response has halved on two opposite sides, or infinity;
+    whether it carries on both ways at right angles there, as a vessel's does; and whether it is a mere dot.
+    """
+    radii = 2 * 1.5 ** np.arange(max(int(np.log(max(cells.shape) / 4) / np.log(1.5)), 1) + 2)
+    turns = np.exp(2j * np.pi * np.arange(_N_ANGLES) / _N_ANGLES) * radii[:, None]
+    rings = _around(cells, places, turns.real.ravel(), turns.imag.ravel())
+    high = cells.responses(np.ravel_multi_index(rings, cells.shape), filters)
+    high = (high > cells.responses(places[:, None], filters) / 2).reshape(len(places), *turns.shape)
+    bounded = ~(high | np.roll(high, _N_ANGLES // 2, axis=2))
+    onward = high | np.roll(high, 1, axis=2) | np.roll(high, -1, axis=2)
+    onward = np.roll(onward, _N_ANGLES // 4, axis=2) & np.roll(onward, -_N_ANGLES // 4, axis=2)
+    radius = np.where(bounded.any(axis=2), radii, np.inf).min(axis=1)
+    ridge = (bounded & onward)[:, :-1] & onward[:, 1:] & (radii[:-1] <= 1.6 * radius[:, None])[..., None]
+    return radius, ridge.any(axis=(1, 2)), high[:, :2].sum(axis=(1, 2)) <= 2
+
+
+def new_share(
+    cells: Cells, places: np.ndarray, filters: np.ndarray, masks: np.ndarray, radii: np.ndarray
+) -> np.ndarray:
+    """The share of the response around each place that shifts of the anatomy in its mask frame cannot explain.
+
+    `filters` give grey levels. The patch reaches well beyond the response's radius, so that chance cannot imitate a
+    vessel. A mixture of shifts also fits blur, and an edge that moves over layers that stay.
+    """
+    strides = np.clip(np.nan_to_num(radii / 2, posinf=0), 2, None)[:, None]
+    rows, columns = _around(cells, places, *(strides * steps for steps in _PATCH))
+    inside = ((rows % (cells.shape[0] - 1) > 0) & (columns % (cells.shape[1] - 1) > 0)).astype(np.float32)[:, None]
+    frames, masks = np.unique(masks, return_inverse=True)
+    reach = _SHIFTS.max()
+    images = np.pad(blurred(cells.images(frames)), [(0, 0), (reach, reach), (reach, reach)], "edge")
+    patches = np.ravel_multi_index((masks[:, None], rows + reach, columns + reach), images.shape)[:, None]
+    effects = images.take(patches + _SHIFTS @ [[images.shape[2]], [1]]) - images.take(patches)
+    change = cells.responses(rows * cells.shape[1] + columns, filters)[:, None]
+    effects, change = (
+        inside * (values - values @ inside.mT / np.maximum(inside @ inside.mT, 1)) for values in (effects, change)
+    )
+    gram = (effects @ effects.mT).astype(float)
+    ridge = (0.02 * change @ change.mT + 1e-6 * gram[:, :1, :1] + 1e-20) * np.eye(len(_SHIFTS))
+    fitted = np.linalg.solve(gram + ridge, effects @ change.mT).mT @ effects
+    peaks = np.maximum(change, 0).astype(float) ** 3
+    explained = (fitted * peaks).sum(axis=(1, 2)) / np.maximum((change * peaks).sum(axis=(1, 2)), 1e-80)
+    return (1 - explained) / (1 - len(_SHIFTS) / np.maximum(inside.sum(axis=(1, 2)), 2 * len(_SHIFTS)))
+
+
+def _around(cells: Cells, places: np.ndarray, down: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, ...]:
+    centres = np.unravel_index(places[:, None], cells.shape)
+    return tuple(
+        np.clip(np.rint(centre + steps).astype(int), 0, side - 1)
+        for centre, steps, side in zip(centres, (down, across), cells.shape, strict=True)
+    )

@@ -1,0 +1,55 @@
+"""The few dilution curves that stand for all of a run's vessels."""
+
+import numpy as np
+
+from BiometricNavLib.vessels.curves import centred, cover, unit
+from BiometricNavLib.vessels.samples import Training
+
+_MOST_LEARNED, _MOST_GUESSED = 20, 14
+_SAME = 0.96
+_LEAST_SDS = 14.0
+
+
+def learned_curves(training: Training, family: np.ndarray) -> np.ndarray:
+    """(curves, frames) that peak at 1, one for each group of like samples, the best supported first."""
+    background, samples = training.background, training.vessels
+    widths, typical = family.sum(axis=1), np.median(samples.fits.sum(axis=1))
+    # Motion can leave a curve's length open. The boluses of one run are about as long as each other.
+    doubt = 0.06 * bool(len(background.courses)) * np.abs(np.log(widths / typical))
+    curves = samples.fits[_leaders(background.directions(samples.fits), samples.strengths)]
+    for _ in range(2):
+        groups = (samples.courses @ background.detectors(curves).T).argmax(axis=1)
+        means = unit((groups == np.unique(groups)[:, None]) * np.maximum(samples.strengths, 1e-3)) @ samples.courses
+        curves = family[(background.matches(means, family) * (1 - doubt)).argmax(axis=1)]
+    strengths = (background.detectors(curves) * means).sum(axis=1)
+    heights = np.maximum((background.gauges(curves) * means).sum(axis=1, keepdims=True), 1e-3)
+    # What the family cannot follow, such as a pulse or a second pass, is kept as far as it stands above the noise.
+    rest = (means - heights * curves) @ background.whitener
+    trust = np.maximum(1 - 2 * family.shape[1] / np.maximum((rest**2).sum(axis=1, keepdims=True), 1e-6), 0)
+    curves = curves + trust * rest @ background.whitener / heights
+    order = np.argsort(-strengths)
+    curves = curves[order[strengths[order] >= min(_LEAST_SDS, strengths.max() - 0.3 * abs(strengths.max()))]]
+    return (curves / curves.max(axis=1, keepdims=True)).astype(np.float32)
+
+
+def guessed_curves(learned: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    """The best learned curves at other times, and broader when later: for vessels too faint to give a sample."""
+    candidates = []
+    for curve in learned[:2]:
+        peak_s = times_s[curve.argmax()]
+        for delay in np.arange(-6, 40) / 48:
+            source_s = peak_s + (times_s - peak_s - delay * np.ptp(times_s)) / (1 + max(delay, 0))
+            candidates.append(np.interp(source_s, times_s, curve))
+    others = np.array(candidates, np.float32)
+    others = others[(np.ptp(others, axis=1) > 0.6) & (others[:, 0] < learned[:, 0].max() + 0.1)]
+    return others[cover(unit(centred(others)), 0.95, _MOST_GUESSED, unit(centred(learned)))]
+
+
+def _leaders(directions: np.ndarray, strengths: np.ndarray) -> list[int]:
+    """Again and again, the sample that resembles most of those that no leader resembles yet."""
+    same = (directions @ directions.T > _SAME) | np.eye(len(directions), dtype=bool)
+    left, leaders = np.maximum(strengths, 1e-3), list[int]()
+    while left.any() and len(leaders) < _MOST_LEARNED:
+        leaders.append(int((same @ left).argmax()))
+        left = left * ~same[leaders[-1]]
+    return leaders
