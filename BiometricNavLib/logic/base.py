@@ -75,6 +75,11 @@ class LogicBase:
         return self._settings.has_table()
 
     @property
+    def table_is_outdated(self) -> bool:
+        """Whether a patient shift has been approved since the engine's table was trained."""
+        return False
+
+    @property
     def table(self) -> "MappingTable | None":
         from BiometricNavLib.tracking.table import MappingTable
 
@@ -96,11 +101,13 @@ class LogicBase:
         self.change_settings(step=step)
         if self.review and self.reviewing and not was_reviewing:
             self.review.show_all()
-        elif was_reviewing and not self.reviewing:
+        elif self.review and was_reviewing and not self.reviewing:
+            self.review.hide()
             self.views.restart_scrolling()
             self.views.hide_image()
             self.views.show_tracking("idle")
-        self.views.show_step(self.thermometry.layout(step))
+        own_layout = self.review.layout if self.review and self.reviewing else ""
+        self.views.show_step(own_layout or self.thermometry.layout(step))
 
     def why_not(self, action: str) -> str:
         """What the method of this name still needs; empty if it can be called."""
