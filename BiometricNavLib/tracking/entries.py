@@ -68,7 +68,7 @@ def average_into_entries(
         raise TrainingError("No echo resembles another from the same position.")
     groups = np.split(order, np.flatnonzero(np.diff(leaders[order])) + 1)
     entries = Entries(
-        lines=np.array([_average(lines[rows], lines[leaders[rows[0]]], warps[rows], scan) for rows in groups]),
+        lines=np.array([average_lines(lines[rows], lines[leaders[rows[0]]], warps[rows], scan) for rows in groups]),
         positions_mm=np.array([_centre(positions_mm[rows]) for rows in groups]),
         counts=np.array([len(rows) for rows in groups]),
     )
@@ -119,7 +119,7 @@ def _group(
     return leaders, warps
 
 
-def _average(lines: np.ndarray, leader: np.ndarray, warps: np.ndarray, scan: Scan) -> np.ndarray:
+def average_lines(lines: np.ndarray, leader: np.ndarray, warps: np.ndarray, scan: Scan) -> np.ndarray:
     """Bring each segment of each line into step with the leader's, at the group's middle warp, and average."""
     front = scan.warps.front
     middle = scan.warps.lags(round(np.median(scan.shifts[warps])), round(np.median(scan.stretches[warps])))[:, None]

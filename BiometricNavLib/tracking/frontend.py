@@ -1,7 +1,7 @@
 """From a raw echo to the short complex line that the matcher compares."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyfftw
@@ -81,6 +81,14 @@ class FrontEnd:
         """Counted from the first sample."""
         sample_mm = DEPTH_MM_PER_S / self.sample_rate_hz
         return self.first_sample * sample_mm, (self.first_sample + len(self.depth_gain)) * sample_mm
+
+    def rigid(self) -> "FrontEnd":
+        """The same for tissue that keeps its depth. With two long segments and few warps, chance matches are weaker."""
+        half = len(self.segment_weights) * self.segment_length // 2
+        rigid = replace(
+            self, segment_length=half, segment_weights=np.full(2, 0.5, np.float32), max_shift_lags=2, max_stretch_lags=0
+        )
+        return replace(rigid, static=self.static[self.margin_lags - rigid.margin_lags :][: rigid.line_length])
 
     def segments(self, lines: np.ndarray) -> np.ndarray:
         """View (..., line_length) as (..., segments, lags in a segment)."""

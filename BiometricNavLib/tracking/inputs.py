@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from BiometricNavLib.arrays import Shots, real_array
+from BiometricNavLib.arrays import Shots, positive_number, real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.tracking.settings import MAX_COMPONENTS, MAX_SAMPLES, MIN_SAMPLES
@@ -26,6 +26,13 @@ def as_shots(echoes: Any) -> Shots:
         raise InputError(f"An echo must have {MIN_SAMPLES} to {MAX_SAMPLES:,} samples, not {shots.shape[1]:,}.")
     real_array("echoes", shots[:1])
     return shots
+
+
+def checked_sample_rate(sample_rate_hz: Any) -> float:
+    rate_hz = positive_number("sample_rate_hz", sample_rate_hz)
+    if not 1e5 <= rate_hz <= 1e11:
+        raise InputError(f"sample_rate_hz is in hertz, from 1e5 to 1e11, such as 60e6; not {rate_hz:g}.")
+    return rate_hz
 
 
 def as_positions(values: ArrayLike, n_shots: int, name: str = "positions_mm") -> np.ndarray:

@@ -77,7 +77,11 @@ def _scores_of_pairs(lines: np.ndarray, templates: np.ndarray, scan: Scan, promi
 
 
 class Survey:
-    """Every pair of the sample's lines, compared."""
+    """Every pair of the sample's lines, compared.
+
+    `similarity` is each pair's, and `closest` each line's highest. `usual` is that of unrelated lines at their best
+    warp; `chance` and `luck` are as in `Falloff`.
+    """
 
     def __init__(self, lines: np.ndarray, scan: Scan) -> None:
         templates = scan.warps.templates(lines)
@@ -88,23 +92,19 @@ class Survey:
         unwarped, tops = zip(
             *((scores[len(scores) // 2].copy(), scores.max(axis=0)) for scores in strangers), strict=True
         )
-        self._chance = float(np.median(unwarped))
-        best = (np.array(tops) - self._chance) / (1 - self._chance)
-        self._usual, spread = float(np.median(best)), float(best.std())
-        self._luck = self._usual + 4 * spread
+        self.chance = float(np.median(unwarped))
+        best = (np.array(tops) - self.chance) / (1 - self.chance)
+        self.usual, spread = float(np.median(best)), float(best.std())
+        self.luck = self.usual + 4 * spread
         scores = _scores_of_pairs(lines, templates, scan, float(np.quantile(tops, 0.9)))
-        self._similarity = (scores - self._chance) / (1 - self._chance)
+        self.similarity = (scores - self.chance) / (1 - self.chance)
         # Taking the static echo out of a short path narrows the falloff.
         self._least_widths = _LEAST_WIDTHS + scan.warps.front.static_likeness
-        self._closest = np.zeros(len(lines))
+        self.closest = np.zeros(len(lines))
         for rows in (self._one, self._other):
-            np.maximum.at(self._closest, rows, self._similarity)
-        if np.quantile(self._closest, 0.6) < self._luck + 2 * spread:
-            raise TrainingError(
-                "No two echoes show the same moving tissue. They are noise or static echoes alone (is the probe "
-                "coupled, and does the tissue move across the beam?), or their positions are over a beam width apart."
-            )
-        self._alike = self._similarity > max(0.7 * np.median(self._closest), self._luck)
+            np.maximum.at(self.closest, rows, self.similarity)
+        self.shows_tissue = bool(np.quantile(self.closest, 0.6) >= self.luck + 2 * spread)
+        self._alike = self.similarity > max(0.7 * np.median(self.closest), self.luck)
 
     def lag_shots(self, rows: np.ndarray, positions_mm: np.ndarray) -> tuple[float, bool]:
         """How many shots the positions come after their echoes (NaN if unknowable), and whether that matters.
@@ -154,11 +154,16 @@ class Survey:
         distances_mm = cdist(positions_mm, positions_mm)[self._one, self._other]
         order = np.argsort(distances_mm)[: np.count_nonzero(np.isfinite(distances_mm))]
         edges = np.unique(np.geomspace(min(12, len(order)), len(order), _N_BINS).round().astype(int))
-        groups = [(distances_mm[pairs], 1 - self._similarity[pairs]) for pairs in np.split(order, edges[:-1])]
+        groups = [(distances_mm[pairs], 1 - self.similarity[pairs]) for pairs in np.split(order, edges[:-1])]
         return np.array([(np.mean(apart), d.mean(), d.std(), d.min(), d.max()) for apart, d in groups])
 
     def falloff(self, positions_mm: np.ndarray, noise_mm: float) -> Falloff:
         """Fit the curve, and refuse echoes that do not follow the sample's positions."""
+        if not self.shows_tissue:
+            raise TrainingError(
+                "No two echoes show the same moving tissue. They are noise or static echoes alone (is the probe "
+                "coupled, and does the tissue move across the beam?), or their positions are over a beam width apart."
+            )
         distances_mm, dissimilarity = self.curve(positions_mm)[:, :2].T
         apart_mm = cdist(positions_mm, positions_mm)[self._one, self._other]
         alike_mm, span_mm = apart_mm[self._alike & np.isfinite(apart_mm)], np.nanquantile(apart_mm, 0.95)
@@ -166,13 +171,13 @@ class Survey:
             raise TrainingError(_UNRELATED)
         widths_mm = np.geomspace(max(np.median(distances_mm[:3]) / 2, span_mm * 1e-4), 4 * span_mm, 160)
         repeats = np.linspace(1, 0.1, 31)
-        floors = self._usual + np.array([0, 0.02, 0.05, 0.1, 0.2])
+        floors = self.usual + np.array([0, 0.02, 0.05, 0.1, 0.2])
         bell = np.exp(-((distances_mm / widths_mm[:, None]) ** 2))
         model = np.cbrt((repeats[:, None, None, None] * bell[:, None]) ** 3 + floors[:, None] ** 3)
         # Widely spaced echoes fit many ways; leaning to the highest repeat then keeps each echo its own entry.
         misfit = np.sum((model - 1 + dissimilarity) ** 2, axis=-1) + 0.02 * (1 - repeats)[:, None, None]
         repeat, width, _ = np.unravel_index(misfit.argmin(), misfit.shape)
-        width_mm, closest = float(widths_mm[width]), float(np.median(self._closest))
+        width_mm, closest = float(widths_mm[width]), float(np.median(self.closest))
         if width_mm > span_mm or np.median(alike_mm) > 0.7 * np.nanmedian(apart_mm) or repeats[repeat] < 0.4 * closest:
             raise TrainingError(_UNRELATED)
         if np.nanmax(apart_mm) < self._least_widths * width_mm:
@@ -181,8 +186,8 @@ class Survey:
                 f"Train on over {self._least_widths * width_mm:.3g} mm of motion, or on positions with less noise."
             )
         return Falloff(
-            chance=self._chance,
-            luck=self._luck,
+            chance=self.chance,
+            luck=self.luck,
             repeat=min(max(float(repeats[repeat]), closest), 1.0),
             width_mm=width_mm,
             scatter_mm=max(1.3 * float(np.quantile(alike_mm, 0.85)), width_mm),

@@ -30,6 +30,9 @@ class MappingTable:
     """What the components mean in the scanner. Steering a scanner needs them, from here or from its profile."""
     navigator: dict[str, np.ndarray] = field(default_factory=dict)
     """The navigator model that gave the positions, if one did: later training measures from the same zero."""
+    in_plane: bool = False
+    """Whether it was trained from images. Its components are then millimetres along their read and phase axes, and
+    degrees of rotation from the first to the second, about their centre."""
 
     @property
     def method(self) -> str:

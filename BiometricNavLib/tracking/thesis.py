@@ -49,8 +49,9 @@ class DissimilaritySearch:
         self._backward = pyfftw.builders.irfft(self._spectra[0].copy(), planner_effort="FFTW_MEASURE")
         self._forward.input_array[:] = 0
 
-    def __call__(self, echo: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each entry's d**2, that as a share of P + Q, and the shift in samples."""
+    def __call__(self, echo: np.ndarray, entries: slice = slice(None)) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each of a run of entries: d**2, that as a share of P + Q, and the shift in samples."""
+        first, end, _ = entries.indices(self._n_entries)
         samples = self._forward.input_array[: len(echo)]
         samples[:] = echo
         self._forward.execute()
@@ -58,14 +59,14 @@ class DissimilaritySearch:
         shifts = np.empty(self._spectra.shape[:2], int)
         peaks = np.empty(self._spectra.shape[:2])
         rows = np.arange(_ENTRIES_PER_TRANSFORM)
-        for group, spectra in enumerate(self._spectra):
-            np.multiply(spectra, spectrum, self._backward.input_array)
+        for group in range(first // _ENTRIES_PER_TRANSFORM, math.ceil(end / _ENTRIES_PER_TRANSFORM)):
+            np.multiply(self._spectra[group], spectrum, self._backward.input_array)
             self._backward.execute()
             peaks[group] = correlations[rows, correlations.argmax(axis=1, out=shifts[group])]
-        total = self._energies + float(np.vecdot(samples, samples, dtype=float))
-        squares = total - 2 * peaks.ravel()[: self._n_entries]
+        total = self._energies[first:end] + float(np.vecdot(samples, samples, dtype=float))
+        squares = total - 2 * peaks.ravel()[first:end]
         n_fft = correlations.shape[1]
-        return squares, squares / total, (shifts.ravel()[: self._n_entries] + n_fft // 2) % n_fft - n_fft // 2
+        return squares, squares / total, (shifts.ravel()[first:end] + n_fft // 2) % n_fft - n_fft // 2
 
 
 @dataclass(frozen=True, eq=False)

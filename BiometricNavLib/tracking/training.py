@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from BiometricNavLib.arrays import Shots, positive_number
+from BiometricNavLib.arrays import Shots
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.signals import DEPTH_MM_PER_S, Acquisition
@@ -16,7 +16,7 @@ from BiometricNavLib.tracking.calibration import FAR_WIDTHS, Chance, calibrate, 
 from BiometricNavLib.tracking.entries import along_path, average_into_entries, evenly_spaced
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.frontend import Demodulator
-from BiometricNavLib.tracking.inputs import as_positions, as_shots
+from BiometricNavLib.tracking.inputs import as_positions, as_shots, checked_sample_rate
 from BiometricNavLib.tracking.matching import Scan, Warps, one_thread
 from BiometricNavLib.tracking.quality import Coverage, Quality
 from BiometricNavLib.tracking.settings import TrainingSettings
@@ -48,9 +48,7 @@ def train(
     chosen = TrainingSettings.named(settings)
     shots = as_shots(echoes)
     given_mm = as_positions(positions_mm, shots.shape[0])
-    sample_rate_hz = positive_number("sample_rate_hz", sample_rate_hz)
-    if not 1e5 <= sample_rate_hz <= 1e11:
-        raise InputError(f"sample_rate_hz is in hertz, from 1e5 to 1e11, such as 60e6; not {sample_rate_hz:g}.")
+    sample_rate_hz = checked_sample_rate(sample_rate_hz)
     interval_s = math.nan if times_s is None else _interval_s(as_positions(times_s, len(given_mm), "times_s"))
 
     progress("Surveying echoes", 0)

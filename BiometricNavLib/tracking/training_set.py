@@ -19,6 +19,16 @@ _MOST_LINE_BYTES = 256 * 2**20
 _MOST_PER_WIDTH = 400  # by then an entry's position is good to a fifteenth of the positions' noise
 
 
+def finite_and_sound(echoes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of floating-point (shots, samples) are finite, and which are also not blank."""
+    peaks = np.abs(echoes).max(axis=1)
+    finite = peaks < MAX_LEVEL
+    sound = finite.copy()
+    # Lines are float32, which cannot hold a signal much fainter than its offset.
+    sound[finite] = np.ptp(echoes[finite], axis=1) > 1 / MAX_LEVEL + 1e-6 * peaks[finite]
+    return finite, sound
+
+
 def read_sample(shots: Shots, positions_mm: np.ndarray, depths: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sound echoes spread over the path: their shot numbers, the echoes, and pairs of neighbours among them."""
     usable = np.flatnonzero(np.isfinite(positions_mm).all(axis=1))
@@ -28,11 +38,7 @@ def read_sample(shots: Shots, positions_mm: np.ndarray, depths: slice) -> tuple[
         raise TrainingError("All the positions are the same: there is no motion to learn.")
     rows, pairs = choose_pairs(positions_mm[usable])
     echoes = np.asarray(shots[usable[rows]], float)
-    peaks = np.abs(echoes[:, depths]).max(axis=1)
-    finite = peaks < MAX_LEVEL
-    sound = finite.copy()
-    # Lines are float32, which cannot hold a signal much fainter than its offset.
-    sound[finite] = np.ptp(echoes[finite, depths], axis=1) > 1 / MAX_LEVEL + 1e-6 * peaks[finite]
+    finite, sound = finite_and_sound(echoes[:, depths])
     pairs = (np.cumsum(sound) - 1)[pairs[sound[pairs].all(axis=1)]]
     if sound.mean() < 0.5 or len(pairs) < MIN_ECHOES // 2:
         fault = "hold NaN, infinite or huge samples" if finite.mean() < 0.75 else "are blank"

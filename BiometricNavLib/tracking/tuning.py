@@ -27,18 +27,22 @@ _MOST_CLIPPED = 0.08
 _CLIPPING_ALLOWANCE = 0.025
 
 
-def tune(echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings: TrainingSettings) -> FrontEnd:
-    """Choose a front end from sample `echoes` (shots, samples) and `pairs` (n, 2) of them that lie close together."""
+def tune(
+    echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings: TrainingSettings, *, ordering: bool = False
+) -> FrontEnd:
+    """Choose a front end from sample `echoes` (shots, samples) and `pairs` (n, 2) of them that lie close together.
+
+    One for `ordering` leaves the static echo of a short path in: an order needs likeness to fall steadily with
+    distance, more than it needs it to fall far.
+    """
     first, last = depth_range(echoes.shape[1], sample_rate_hz, settings)
+    front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings, ordering)
     if settings.depth_mm is None:
-        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
         useful = np.flatnonzero(front.segment_weights > _USEFUL_DEPTH * front.segment_weights.max())
         per_segment = front.segment_lags * front.n_fft / front.n_lags
         low, high = int(useful[0] * per_segment), min(math.ceil((useful[-1] + 1) * per_segment), last)
         if MIN_SAMPLES <= high - low < last:
-            front = _tune_range(echoes, pairs, slice(low, high), sample_rate_hz, settings)
-    else:
-        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
+            front = _tune_range(echoes, pairs, slice(low, high), sample_rate_hz, settings, ordering)
     inside = echoes[:, front.first_sample :][:, : len(front.depth_gain)]
     usual = np.median(np.maximum(*((inside == end(inside, 1, keepdims=True)).mean(1) for end in (np.min, np.max))))
     if usual > _MOST_CLIPPED:
@@ -66,7 +70,12 @@ def depth_range(n_samples: int, sample_rate_hz: float, settings: TrainingSetting
 
 
 def _tune_range(
-    echoes: np.ndarray, pairs: np.ndarray, samples: slice, sample_rate_hz: float, settings: TrainingSettings
+    echoes: np.ndarray,
+    pairs: np.ndarray,
+    samples: slice,
+    sample_rate_hz: float,
+    settings: TrainingSettings,
+    ordering: bool,
 ) -> FrontEnd:
     inside = echoes[:, samples] - echoes[:, samples].mean(axis=1, keepdims=True)
     level = np.abs(np.diff(inside)).mean(axis=1, keepdims=True)
@@ -112,7 +121,7 @@ def _tune_range(
         max_stretch_lags=math.ceil(_MAX_STRETCH * n_lags / 2),
         clipped_samples=n_inside,
     )
-    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0])
+    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0], ordering)
     return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
 
 
@@ -184,13 +193,15 @@ def _band(
     return slice(low, high), gain / gain.max(), round(centre)
 
 
-def _with_static_echo(front: FrontEnd, lines: np.ndarray) -> FrontEnd:
+def _with_static_echo(front: FrontEnd, lines: np.ndarray, ordering: bool) -> FrontEnd:
     lines = _unit(lines)
     mean = lines.mean(axis=0)
     rest = _unit(lines - mean)
     alike = (rest @ rest.conj().T).real - np.eye(len(rest))
     if np.quantile(alike, 0.05) >= -0.35 * np.median(alike.max(axis=1)):
         return replace(front, static=_unit(mean))
+    if ordering:
+        return replace(front, static=np.zeros_like(mean))
     # On a short path the mean is largely tissue, and removing all of it would make the two ends mirror images.
     power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))
     share = np.mean(np.abs(front.segments(mean)) ** 2, axis=1) / (power + 1e-30)

@@ -1,0 +1,32 @@
+"""Reconstruct a scan's images with the motion that a mapping table sees taken out."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from BiometricNavLib.cli import scans
+from BiometricNavLib.cli.console import print_lines, progress_bar
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    scans.add_scan_options(parser)
+    parser.add_argument("--table", type=Path, required=True, metavar="TABLE", help="from train or cine")
+    parser.add_argument(
+        "--along",
+        choices=["read", "read-", "phase", "phase-"],
+        help="for a table without axes: the way that a rising position moves the image; - is towards lower indices",
+    )
+
+
+def run(options: Namespace) -> None:
+    from BiometricNavLib.pseudoposition.correction import correct_scan
+    from BiometricNavLib.reports.cine import frames_section
+    from BiometricNavLib.reports.page import write_page
+    from BiometricNavLib.tracking.table import MappingTable
+
+    scans.check_folder(options, [*scans.FRAME_FILES, scans.REPORT], options.table)
+    table = MappingTable.load(options.table)
+    with progress_bar() as progress, scans.opened_scan(options, progress) as paired:
+        frames = correct_scan(paired, table, along=options.along, progress=progress)
+    scans.write_frames(options.out, frames, paired.scan)
+    write_page(options.out / scans.REPORT, f"Images of {options.scan.name}", [frames_section(frames)])
+    print_lines([*frames.summary(), f"Pictures: {options.out / scans.REPORT}"])
