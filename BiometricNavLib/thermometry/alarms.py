@@ -1,7 +1,6 @@
 """Signs that the phase sign is wrong, or that heat is going where it should not."""
 
 import numpy as np
-from scipy import ndimage
 
 from BiometricNavLib.thermometry.frame import COLD_FOCUS, FOCUS_UNMEASURED, HEATING_AWAY, Alarm
 from BiometricNavLib.thermometry.settings import ThermometrySettings
@@ -12,6 +11,13 @@ CERTAIN_SIGMAS = 5.0
 def distance_mm(settings: ThermometrySettings, pixels: np.ndarray, focus: tuple[float, ...]) -> np.ndarray:
     """From pixels (..., 2 or 3) to the focus within the plane, since a focus is long and crosses slices."""
     return np.linalg.norm((pixels[..., -2:] - focus[-2:]) * settings.spacing_mm, axis=-1)
+
+
+def summits_of(change_c: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The pixels of `among` that none of their eight neighbours in it exceeds."""
+    heights = np.pad(np.where(among, change_c, 0), [(0, 0)] * (change_c.ndim - 2) + [(1, 1)] * 2)
+    across = np.maximum(np.maximum(heights[..., :-2], heights[..., 2:]), heights[..., 1:-1])
+    return among & (change_c >= np.maximum(np.maximum(across[..., :-2, :], across[..., 2:, :]), across[..., 1:-1, :]))
 
 
 def find_alarms(
@@ -41,8 +47,7 @@ def find_alarms(
         alarms.append(Alarm(COLD_FOCUS, message, time_s, pixel, float(change_c[pixel])))
     if focus is not None and hot.any():
         # Only summits count: the flank of a wide focus is not a second spot.
-        heights = np.where(hot, change_c, 0)
-        summits = np.argwhere(hot & (heights == ndimage.maximum_filter(heights, 3, axes=(-2, -1))))
+        summits = np.argwhere(summits_of(change_c, hot))
         summits = summits[distance_mm(settings, summits, focus) > settings.focus_radius_mm]
         if len(summits):
             pixel = tuple(summits[change_c[*summits.T].argmax()].tolist())

@@ -4,32 +4,52 @@ import numpy as np
 from scipy import ndimage
 
 from BiometricNavLib.thermometry.phase import polynomial_basis
+from BiometricNavLib.thermometry.spots import blurred
 
-_SKIRT, _BROAD_SHARE = 0.1, 0.15
-"""Heat is broad if it exceeds a tenth of its peak over this share of what is measured."""
+_SKIRT, _BROAD_SHARE, _STILL_BROAD_SHARE = 0.1, 0.1, 0.05
+"""Heat is broad once it exceeds a tenth of its peak over one share of what is measured, until it is under the other."""
 _LEAST_UNLIKE_DRIFT_C = 0.5
-_STRAY_SHARE = 0.05
+_JUMP_C, _STRAY_SHARE = 2.0, 0.05
 
 
-def is_broad(change_c: np.ndarray, measured: np.ndarray) -> bool:
+def is_broad(change_c: np.ndarray, measured: np.ndarray, was_broad: bool) -> bool:
     """Whether heat is so wide that curved drift could stand in for part of it, yet is not itself such a curve."""
     sizes_c = np.abs(change_c[measured])
-    if np.mean(sizes_c > _SKIRT * sizes_c.max()) < _BROAD_SHARE:
+    if np.mean(sizes_c > _SKIRT * sizes_c.max()) < (_STILL_BROAD_SHARE if was_broad else _BROAD_SHARE):
         return False
-    misfit_c = _less_polynomial(change_c, 2, measured)[measured]
-    return bool(np.abs(misfit_c).max() > max(_LEAST_UNLIKE_DRIFT_C, _SKIRT * sizes_c.max()))
+    unlike_c = np.abs(less_polynomial(change_c, 2, measured)[measured]).max()
+    return bool(unlike_c > max(_LEAST_UNLIKE_DRIFT_C, 0 if was_broad else _SKIRT * sizes_c.max()))
 
 
-def enclosed_sign(jump_c: np.ndarray, limit_c: np.ndarray, measured: np.ndarray) -> int:
+def floor_doubt_c(change_c: np.ndarray, measured: np.ndarray) -> float:
+    """How much heat may lie under the coolest tissue: a skirt that still falls there would go on falling."""
+    sizes_c = np.abs(change_c[measured])
+    return 2.5 * float(np.partition(sizes_c, len(sizes_c) // 4)[len(sizes_c) // 4])
+
+
+def jumped_share(jump_c: np.ndarray, weight: np.ndarray) -> float:
+    """The share of a slice that has jumped up while as much jumped down: an artifact, or a wide step of heat."""
+    scores = np.divide(*_smoothed(jump_c, weight))[weight > 0]
+    return float(min(np.mean(scores > 1), np.mean(scores < -1)))
+
+
+def enclosed_sign(jump_c: np.ndarray, weight: np.ndarray) -> int:
     """1 for a jump that leaves the rim of the tissue flat and only rises within it, -1 if it only falls, or else 0."""
+    (jump_c, limit_c), measured = _smoothed(jump_c, weight), weight > 0
     rim = measured & ~ndimage.binary_erosion(ndimage.binary_fill_holes(measured), iterations=2)
-    scores = _less_polynomial(jump_c, 1, rim) / limit_c
+    scores = less_polynomial(jump_c, 1, rim) / limit_c
     if np.mean(np.abs(scores[rim]) > 1) > _STRAY_SHARE:
         return 0
     return int(np.mean(scores[measured] > 1) > _STRAY_SHARE) - int(np.mean(scores[measured] < -1) > _STRAY_SHARE)
 
 
-def _less_polynomial(values: np.ndarray, order: int, fitted: np.ndarray) -> np.ndarray:
-    basis = polynomial_basis(values.shape, order)
-    known = basis[:, fitted]
-    return values - np.tensordot(np.linalg.lstsq(known @ known.T, known @ values[fitted])[0], basis, 1)
+def _smoothed(values_c: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A map with less noise, and the size beyond which a change in it is real."""
+    total = blurred(weight, 1.0) + 1e-9
+    return blurred(weight * values_c, 1.0) / total, np.maximum(_JUMP_C, total**-0.5)
+
+
+def less_polynomial(values: np.ndarray, order: int, fitted: np.ndarray) -> np.ndarray:
+    basis = polynomial_basis(values.shape, order).reshape(-1, values.size)
+    known = basis * fitted.ravel()
+    return values - (np.linalg.lstsq(known @ basis.T, known @ values.ravel())[0] @ basis).reshape(values.shape)

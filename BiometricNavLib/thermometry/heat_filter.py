@@ -1,5 +1,6 @@
 """The default method: a Kalman filter on heat diffusion that gains freedom wherever the data demand it."""
 
+import math
 from collections import deque
 from copy import deepcopy
 from statistics import median_low
@@ -7,25 +8,27 @@ from statistics import median_low
 import numpy as np
 from scipy import linalg, ndimage, special
 
-from BiometricNavLib.thermometry.breadth import enclosed_sign, is_broad
+from BiometricNavLib.thermometry.breadth import enclosed_sign, jumped_share
+from BiometricNavLib.thermometry.broad_heat import BroadHeat
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.heat_state import HeatState
-from BiometricNavLib.thermometry.phase import PhaseMap
+from BiometricNavLib.thermometry.phase import PhaseMap, combined
 from BiometricNavLib.thermometry.settings import ThermometrySettings
-from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred, without_ripple
+from BiometricNavLib.thermometry.sharp_edges import SharpEdges
+from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred
 
 # Standard deviations at which a spot is believed: the fewer places noise has to imitate one, the lower.
 _THRESHOLD, _FOCUS_THRESHOLD, _WARM_THRESHOLD = 5.8, 4.5, 4.1
-_WARM_C = 1.0
+_WARM_C, _WARM_PIXELS = 1.0, 200
+"""Over more warm pixels than these, the threshold rises with the chances of noise."""
 _SPOTS_PER_FRAME = 4
+_SUSPECT_EXCESS, _SUSPECT_C = 0.7, 1.0
 _MEMORY = 0.75
 """The weight that the recent residual keeps from one frame to the next."""
 _SWITCH_LOG_ODDS, _SHIFT_LOG_ODDS = -3.0, -4.0
 _SOURCE_WANDER_PER_ROOT_S = 0.01
 _MAX_NOISE_GAIN = 3.0
-_SPOILT_C, _SPOILT_SHARE, _STEP_SHARE = 2.0, 0.2, 0.05
-_WIDESPREAD = 0.5
-"""The share of a slice beyond which heat and drift can trade places."""
+_SPOILT_SHARE, _STEP_SHARE = 0.2, 0.05
 
 # An energy is a local mean square over the noise's own, so it is 1 where the model fits.
 _MISFIT_ENERGY, _LAG_ENERGY, _DOUBT_ENERGY = 7.0, 2.0, 1.2
@@ -33,12 +36,12 @@ _LAG_WIDTHS = (1.0, 0.5)
 _LAG_WINDOW = 3.5
 """In widths."""
 _LAG_TO_SOURCE = 0.15
-_RIPPLE_SIGMAS, _RIPPLE_IGNORED_C = 5.0, 1.0
 _IMPULSE = np.pad([[1.0]], 5)
 
 # Errors that the covariance leaves out.
 _UNSEEN_SHARE, _UNFOUND_SHARE = 0.05, 0.7
 """Heat too faint to be found, over one pixel's noise: once there is a spot, and before."""
+_UNFOUND_PEAK, _TALLEST_DOME_C = 1.6, 3.0
 _SHAPE_ERROR = 0.003
 _FRAMES_AVERAGED, _SECONDS_AVERAGED = 4.0, 5.0
 _FRESH_SHARE = 0.6
@@ -57,12 +60,13 @@ class HeatFilter:
         self.state = HeatState(shape, settings.spacing_mm)
         self._rad_per_c = settings.rad_per_c
         self._drift = Drift(shape, settings.spacing_mm, settings.drift_order)
-        self._finder = SpotFinder(shape)
+        self.broad = BroadHeat(self._drift, self._rad_per_c)
+        self._finder, self._edges = SpotFinder(shape), SharpEdges(shape)
         self._lag_variance = np.zeros(shape, np.float32)
         self._recent_c = np.zeros(shape, np.float32)
         self._noise_gains = deque([1.0], maxlen=5)
         self._time_s: float | None = None
-        self._heat_sign = self._step_sign = 0
+        self._step_sign = 0
         self._threshold = np.full(shape, _THRESHOLD, np.float32)
         if focus is not None:
             rows, columns = np.indices(shape)
@@ -72,7 +76,7 @@ class HeatFilter:
         """The heat that remains at a time, and its variance, with the power off and the baselines new."""
         self.state.switch_off()
         self._advance(time_s, interval_s)
-        self._drift.reset()
+        self._drift.phase_rad[:] = 0
         self._recent_c[:] = 0
         return self.state.fields[0].copy(), self.state.variance_c2()
 
@@ -86,9 +90,9 @@ class HeatFilter:
         drift_before_rad = drift.phase_rad.copy()
         unwrapped_c = drift.unwrap(phase.phase_rad - self._rad_per_c * state.fields[0], phase.weight) / self._rad_per_c
         self._innovation_c = unwrapped_c - drift.fit(unwrapped_c)
-        jumped_share = self._jumped_share()
-        step_sign = self._enclosed_sign(unwrapped_c) if jumped_share > _STEP_SHARE else 0
-        if jumped_share > _SPOILT_SHARE and not step_sign:
+        jumped = jumped_share(self._innovation_c, self._weight)
+        step_sign = enclosed_sign(unwrapped_c, self._weight) if jumped > _STEP_SHARE else 0
+        if jumped > _SPOILT_SHARE and not step_sign:
             drift.phase_rad = drift_before_rad
             return None
 
@@ -96,7 +100,9 @@ class HeatFilter:
         recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - _MEMORY) / (1 + _MEMORY)) ** 0.5
         residual_c = self._assimilate(elapsed_s, recent_sd, horizon_s)
         drift.phase_rad += self._rad_per_c * (measured_c - state.fields[0] - residual_c)
+        model_c, unexplained_c = state.fields[0].copy(), residual_c
         trust = self._take_misfit(residual_c)
+        sharp_c, sharp_variance = self._edges.fit(model_c, unexplained_c, self._weight, state.box)
         residual_c = residual_c * (1 - trust)
         self._noise_gains.append(gain * self._finder.noise_gain(residual_c))
         self._recent_c = self._with_recent(residual_c)
@@ -104,51 +110,38 @@ class HeatFilter:
         for width in _LAG_WIDTHS if state.heated else ():
             self._catch_up(width, recent_sd, elapsed_s)
         self._step_sign = step_sign
-        self._part_heat_from_drift(elapsed_s)
 
-        change_c = state.fields[0].copy()
         # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
         averaged = max(_FRAMES_AVERAGED, _SECONDS_AVERAGED / interval_s)
         variance = (_FRESH_SHARE + phase.fixed_share * averaged) * state.variance_c2() + self._lag_variance
         unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
-        variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6) + (_SHAPE_ERROR * change_c) ** 2
+        variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6)
+        change_c, variance = np.where(np.isnan(sharp_c), (state.fields[0], variance), (sharp_c, sharp_variance))
+        change_c, hidden_c2 = self.broad.restore(state, change_c, time_s, step_sign)
+        variance += hidden_c2 + (_SHAPE_ERROR * change_c) ** 2
         if state.heated:
-            doubt_c2 = self._lag_variance + trust / np.maximum(self._weight, 1e-6)
-            change_c[state.box] = without_ripple(
-                change_c[state.box], _RIPPLE_SIGMAS * doubt_c2[state.box] ** 0.5 - _RIPPLE_IGNORED_C
-            )
             state.fit_box(horizon_s)
-        return change_c, variance
+        return self._with_suspect(change_c, variance)
 
-    def _part_heat_from_drift(self, elapsed_s: float) -> None:
-        """Under broad heat the drift's curvature cannot be seen, so it is held; and heat stands on a floor of zero."""
-        state, drift, measured = self.state, self._drift, self._weight > 0
-        if state.heated and (self._step_sign or is_broad(state.fields[0], measured)):
-            state.include((0, 0), max(measured.shape))
-            state.fields[0] += drift.hold_curvature() / self._rad_per_c
-        else:
-            drift.allow_curvature(elapsed_s)
-        if np.mean(np.abs(state.fields[0][measured]) > 0.1) > _WIDESPREAD:
-            state.include((0, 0), max(measured.shape))
-            self._heat_sign = self._enclosed_sign(state.fields[0]) or self._heat_sign or self._step_sign
-            level_c = drift.level(state.fields[0], self._heat_sign)
-            state.fields[0] -= level_c
-            drift.phase_rad += self._rad_per_c * level_c
-        else:
-            self._heat_sign = 0
+    def unfound_c(self, peak_c: float, found: bool, time_s: float) -> float:
+        """The least uncertainty of a peak: half of what a wide dome, or a narrow spot not yet found, could hide."""
+        dome_c = self.broad.dome_c(time_s) if peak_c < _TALLEST_DOME_C else 0.0
+        if found:
+            return dome_c / 1.5
+        weight = self._weight[self._weight > 0]
+        if (at_focus := self._weight[(self._threshold < _THRESHOLD) & (self._weight > 0)]).size:
+            weight = at_focus
+        return max(_UNFOUND_PEAK / float(weight.mean()) ** 0.5, dome_c / 1.5)
 
-    def _smoothed(self, values_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A map with less noise, and the size beyond which a change in it is real."""
-        total = blurred(self._weight, 1.0) + 1e-9
-        return blurred(self._weight * values_c, 1.0) / total, np.maximum(_SPOILT_C, total**-0.5)
-
-    def _jumped_share(self) -> float:
-        """The share of the slice that has jumped up while as much jumped down: an artifact, or a wide step of heat."""
-        scores = np.divide(*self._smoothed(self._innovation_c))[self._weight > 0]
-        return float(min(np.mean(scores > 1), np.mean(scores < -1)))
-
-    def _enclosed_sign(self, values_c: np.ndarray) -> int:
-        return enclosed_sign(*self._smoothed(values_c), self._weight > 0)
+    def _with_suspect(self, change_c: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A spot that nearly stands out from the noise shows faintly, with an uncertainty that covers its height."""
+        spot = self._suspect
+        chance = (spot.excess - _SUSPECT_EXCESS) / (1 - _SUSPECT_EXCESS)
+        if not 0 < chance < 1 or abs(change_c[spot.row, spot.column]) > _SUSPECT_C / 2:
+            return change_c, variance
+        profile = spot.profile((slice(0, len(change_c)), slice(0, change_c.shape[1])))
+        shown_c = min(max(chance * spot.height_c / 2, -_SUSPECT_C), _SUSPECT_C)
+        return change_c + shown_c * profile, variance + (spot.height_c / 2 * profile) ** 2
 
     def _assimilate(self, elapsed_s: float, recent_sd: float, horizon_s: float) -> np.ndarray:
         """The Kalman update, with as many new spots as stand out. Returns the residual."""
@@ -156,14 +149,17 @@ class HeatFilter:
         if state.heated:
             self._allow_for_events(elapsed_s)
         amounts, root, residual_c = self._solve()
-        threshold = np.where(np.abs(state.fields[0]) > _WARM_C, _WARM_THRESHOLD, self._threshold)
+        warm = np.abs(state.fields[0]) > _WARM_C
+        in_warmth = math.sqrt(_WARM_THRESHOLD**2 + 2 * math.log(max(int(np.count_nonzero(warm)) / _WARM_PIXELS, 1)))
+        threshold = np.where(warm, np.float32(in_warmth), self._threshold)
         for _ in range(_SPOTS_PER_FRAME):
             sudden = self._finder.strongest(residual_c, threshold)
             recent_c = self._with_recent(residual_c)
             slow = self._finder.strongest(recent_c, threshold * recent_sd)
-            if max(sudden.excess, slow.excess) < 1:
+            self._suspect = max(sudden, slow, key=lambda spot: spot.excess)
+            if self._suspect.excess < 1:
                 break
-            is_sudden = sudden.excess >= slow.excess
+            is_sudden = self._suspect is sudden
             spot = self._finder.stretched(*((sudden, residual_c) if is_sudden else (slow, recent_c)))
             self._admit(spot, elapsed_s, is_sudden)
             amounts, root, residual_c = self._solve()
@@ -219,7 +215,7 @@ class HeatFilter:
         root = linalg.lapack.dtrtri(np.linalg.cholesky(information + np.eye(len(evidence))), lower=True)[0].T
         amounts = root @ (root.T @ evidence)
         residual_c = self._innovation_c.copy()
-        residual_c[self.state.box] -= np.tensordot(amounts.astype(np.float32), modes_c, 1)
+        residual_c[self.state.box] -= combined(amounts, modes_c)
         return amounts, root, residual_c - self._drift.fit(residual_c)
 
     def _allow_for_events(self, elapsed_s: float) -> None:

@@ -5,9 +5,12 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
+from BiometricNavLib.thermometry.phase import combined
+
 Box = tuple[slice, slice]
 
-_RANK = 40
+_RANKS, _RANKED_PIXELS = (10, 40), 2**17
+"""The modes together span about this many pixels: broad heat is seen well, and needs few."""
 _PRIOR = np.array([0.13, 0.005])
 """Diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
 _PRIOR_SD = np.array([0.1, 0.015])
@@ -70,7 +73,7 @@ class HeatState:
             spread = down @ fields[0] @ across
             sensitivity = step_s * np.stack([down_curve @ spread + spread @ across_curve, -spread])
             fields[0] = spread + step_s * fields[1]
-            by_tissue = np.tensordot(self.tissue_modes.astype(np.float32), sensitivity, 1)
+            by_tissue = combined(self.tissue_modes, sensitivity)
             self.modes[:, 0] = down @ self.modes[:, 0] @ across + step_s * self.modes[:, 1] + by_tissue
 
     def add_modes(self, modes: np.ndarray, tissue_modes: np.ndarray | None = None) -> None:
@@ -85,14 +88,18 @@ class HeatState:
         A source matters by the heat that it would add in `horizon_s`.
         """
         flat = self.modes.reshape(len(self.modes), 2, -1)
-        self.boxed[:] += np.tensordot(amounts.astype(np.float32), self.modes, 1)
+        self.boxed[:] += combined(amounts, self.modes)
         self.tissue = np.clip(self.tissue + amounts @ self.tissue_modes, *_LIMITS)
-        if len(root) > _RANK:
+        if len(root) > (rank := int(np.clip(_RANKED_PIXELS // flat.shape[2], *_RANKS))):
             tissue = self.tissue_modes / _PRIOR_SD * 30
             gram = flat[:, 0] @ flat[:, 0].T + horizon_s**2 * (flat[:, 1] @ flat[:, 1].T) + tissue @ tissue.T
-            root = root @ np.linalg.eigh(root.T @ gram @ root)[1][:, -_RANK:]
-        self.modes = np.tensordot(root.T.astype(np.float32), self.modes, 1)
+            root = root @ np.linalg.eigh(root.T @ gram @ root)[1][:, -rank:]
+        self.modes = combined(root.T, self.modes)
         self.tissue_modes = root.T @ self.tissue_modes
+
+    def add_everywhere(self, change_c: np.ndarray) -> None:
+        self.include((0, 0), max(change_c.shape))
+        self.fields[0] += change_c
 
     def switch_off(self) -> None:
         self.fields[1] = self.modes[:, 1] = 0
@@ -100,12 +107,12 @@ class HeatState:
     def fit_box(self, horizon_s: float) -> None:
         """Follow the heat as it spreads and fades."""
         size_c = np.abs(self.boxed[0]) + horizon_s * np.abs(self.boxed[1]) + np.sqrt(self.variance_c2()[self.box])
-        warm = np.argwhere(size_c > _NEGLIGIBLE_C)
-        if not len(warm):
+        rows, columns = (np.flatnonzero(size_c.max(axis=axis) > _NEGLIGIBLE_C) for axis in (1, 0))
+        if not len(rows):
             self._forget()
             return
         corner = np.array([span.start for span in self.box])
-        self._move_box(corner + warm.min(axis=0) - 1, corner + warm.max(axis=0) + 2)
+        self._move_box(np.add(corner, (rows[0], columns[0])) - 1, np.add(corner, (rows[-1], columns[-1])) + 2)
 
     def include(self, centre: tuple[int, int], reach: float) -> None:
         low, high = np.subtract(centre, reach), np.add(centre, reach + 1)
@@ -135,12 +142,13 @@ class HeatState:
 
 @lru_cache(maxsize=16)
 def _cosines(size: int) -> np.ndarray:
-    return fft.dct(np.eye(size), norm="ortho", axis=0)
+    return fft.dct(np.eye(size, dtype=np.float32), norm="ortho", axis=0)
 
 
 def _diffusion(size: int, spacing_mm: float, spread_mm2: float) -> tuple[np.ndarray, np.ndarray]:
     """Along one axis: the matrix that diffuses for D t = `spread_mm2`, and the second derivative."""
     cosines = _cosines(size)
     curvatures = -((np.pi * np.arange(size) / (size * spacing_mm)) ** 2)
-    spread, curve = ((cosines.T * gains) @ cosines for gains in (np.exp(spread_mm2 * curvatures), curvatures))
-    return spread.astype(np.float32), curve.astype(np.float32)
+    gains = np.array([np.exp(np.maximum(spread_mm2 * curvatures, -30)), curvatures], np.float32)
+    spread, curve = (cosines.T * gains[:, None]) @ cosines
+    return spread, curve

@@ -13,7 +13,7 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, checked_position, noise_share
 from BiometricNavLib.thermometry.settings import MAX_SIDE, ThermometrySettings
 
-_TOLERATED_C = 2.0
+_TOLERATED_C = 1.0
 """How wrong the lines outside their coverage may make a reference, as a root mean square over the image."""
 
 

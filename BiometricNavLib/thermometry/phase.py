@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -31,6 +32,10 @@ class PhaseMap:
     patch_gain: float
     """How much noisier a patch is than independent pixels would make it, as after zero filling."""
 
+    @property
+    def mean_rad(self) -> float:
+        return float(np.angle(np.vdot(self.weight, np.exp(1j * self.phase_rad))))
+
 
 def wrapped(phase_rad: np.ndarray) -> np.ndarray:
     return phase_rad - 2 * np.pi * np.rint(phase_rad / (2 * np.pi))
@@ -41,13 +46,13 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
 
     The noise comes from second differences between nearby pixels, which smooth heating and drift hardly reach.
     """
-    unit = np.float32(max(np.abs(image).max(), 1e-30))
-    image = image / unit
-    present = np.sum(np.abs(image) ** 2, axis=0)
+    magnitude = np.abs(image)
+    scale = 1 / np.float32(max(magnitude.max(), 1e-30))
+    image, present = image * scale, np.sum((magnitude * scale) ** 2, axis=0)
     if reference is None:
-        product, power, noise_share = image[0], np.abs(image[0]) ** 2, 0.0
+        product, power, noise_share = image[0], present, 0.0
     else:
-        reference = reference / unit
+        reference = reference * scale
         product = np.sum(image * reference.conj(), axis=0)
         # A pixel that has gone dark is as noisy as its present signal says, however bright its reference.
         power = np.minimum(np.abs(product), 2 * present)
@@ -76,28 +81,29 @@ def _edge_variance(power: np.ndarray, reference_power: np.ndarray, noise_varianc
     """The error that residual motion adds beside edges. The magnitude shows how far they have shifted."""
     reference = np.sqrt(reference_power * (np.sum(power) / max(np.sum(reference_power), 1e-30)))
     # Noise alone makes steps of a few deviations.
-    steps2 = np.maximum.reduce([(each - reference) ** 2 for each in _neighbours(reference)])
-    steps2 = np.maximum(steps2 - 9 * noise_variance, 0)
+    steps = np.maximum(_highest_around(reference) - reference, reference + _highest_around(-reference))
+    steps2 = np.maximum(steps**2 - 9 * noise_variance, 0)
     excess = (np.sqrt(power) - reference) ** 2 - noise_variance
     # The second term keeps a few such steps from passing for the shift of an image that has no edges.
     shift2 = float(np.vdot(steps2, excess)) / (float(np.vdot(steps2, steps2)) + steps2.size * noise_variance**2)
     for _ in range(_RINGING_PIXELS):
-        steps2 = np.maximum(steps2, _RINGING_DECAY * np.maximum.reduce(_neighbours(steps2)))
+        steps2 = np.maximum(steps2, _RINGING_DECAY * _highest_around(steps2))
     return np.float32(max(_SHIFT_MARGIN**2 * shift2, _LEAST_SHIFT_PIXELS**2)) * steps2
 
 
-def _neighbours(values: np.ndarray) -> list[np.ndarray]:
-    padded = np.pad(values, 1, mode="edge")
-    return [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+def _highest_around(values: np.ndarray) -> np.ndarray:
+    """Of each pixel and its four neighbours. An MR image wraps around, so its border is an edge like any other."""
+    tall, wide = np.vstack([values[-1:], values, values[:1]]), np.hstack([values[:, -1:], values, values[:, :1]])
+    return reduce(np.maximum, (values, tall[:-2], tall[2:], wide[:, :-2], wide[:, 2:]))
 
 
 def _noise_sd(phase_rad: np.ndarray, power: np.ndarray, least_power: float, lag: int) -> float:
     """The phase noise at unit power, from squares of four bright pixels; infinite if there are too few."""
-    bright = np.minimum.reduce(_corners(power, lag)) > least_power
+    bright = reduce(np.logical_and, _corners(power > least_power, lag))
     if bright.sum() < 16:
         return math.inf
     first, right, below, last = _corners(phase_rad, lag)
-    spread = np.sqrt(np.add.reduce(_corners(1 / np.maximum(power, np.float32(1e-12)), lag)))
+    spread = np.sqrt(reduce(np.add, _corners(1 / np.maximum(power, np.float32(1e-12)), lag)))
     return robust_sd((wrapped(first - right - below + last) / spread)[bright])
 
 
@@ -111,8 +117,17 @@ def robust_sd(values: np.ndarray) -> float:
     return _MAD_TO_SD * float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
 
 
+def combined(amounts: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """Sums of float32 maps (terms, ...) in the amounts (..., terms): a tensordot that copies no strided maps."""
+    flat = maps.reshape(len(maps), math.prod(maps.shape[1:]))
+    return (amounts.astype(np.float32) @ flat).reshape(amounts.shape[:-1] + maps.shape[1:])
+
+
+@lru_cache(maxsize=8)
 def polynomial_basis(shape: tuple[int, ...], order: int) -> np.ndarray:
     """(terms, rows, columns): products of Legendre polynomials up to a total order, the constant first."""
     down, across = (legendre.legvander(np.linspace(-1, 1, size), max(order, 0)).T for size in shape)
     terms = [np.outer(down[i], across[j]) for i in range(order + 1) for j in range(order + 1 - i)]
-    return np.reshape(terms, (-1, *shape))
+    basis = np.array(terms, np.float32).reshape(-1, *shape)
+    basis.flags.writeable = False
+    return basis

@@ -62,7 +62,7 @@ class Referenceless:
         self._region = region_around(focus, shape, settings.spacing_mm)
         offsets_mm = (np.moveaxis(np.mgrid[self._region], 0, -1) - focus) * settings.spacing_mm
         self._distance_mm = np.linalg.norm(offsets_mm, axis=-1)
-        polynomials = polynomial_basis(self._distance_mm.shape, ORDER)
+        polynomials = polynomial_basis(self._distance_mm.shape, ORDER).astype(float)
         spots = np.exp(-np.minimum(0.5 * (self._distance_mm / RADII_MM[:, None, None]) ** 2, 50))
         self._polynomials, self._spots = (maps.reshape(len(maps), -1) for maps in (polynomials, spots))
         self._polynomial_steps, self._spot_steps = differences(polynomials[1:]), differences(spots)

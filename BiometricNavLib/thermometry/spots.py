@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import hermite_e
 
 from BiometricNavLib.thermometry.phase import robust_sd
@@ -17,7 +16,6 @@ _NARROW_PENALTY = 0.4
 _WIDEST_STRETCHED = 6.0
 _STRETCH_COST = 4.0
 """The fall in chi squared that a long spot must earn over a round one."""
-_RIPPLE_REACH = 2
 _SHAPE_ORDER = 4
 _SHAPE_DECAY = 0.45
 _TERMS = [(i, order - i) for order in range(_SHAPE_ORDER + 1) for i in range(order + 1)]
@@ -41,9 +39,14 @@ class Spot:
 
     def coordinates(self, box: tuple[slice, slice]) -> np.ndarray:
         """(2, rows, columns): along and across the spot, in standard deviations."""
-        rows, columns = np.ogrid[box]
-        places = (rows - self.row + 1j * (columns - self.column)) * np.exp(-1j * self.turn_rad) / self.width
-        return np.array([places.real / self.stretch, places.imag], np.float32)
+        rows = np.arange(box[0].start - self.row, box[0].stop - self.row, dtype=np.float32)[:, None] / self.width
+        columns = np.arange(box[1].start - self.column, box[1].stop - self.column, dtype=np.float32) / self.width
+        cos, sin = math.cos(self.turn_rad), math.sin(self.turn_rad)
+        return np.array([(cos * rows + sin * columns) / self.stretch, cos * columns - sin * rows])
+
+    def profile(self, box: tuple[slice, slice]) -> np.ndarray:
+        """The Gaussian, of height 1."""
+        return _gaussian(self.coordinates(box))
 
     def shapes(self, box: tuple[slice, slice]) -> np.ndarray:
         """(terms, rows, columns): the Gaussian and its derivatives, which move, stretch, skew and flatten it."""
@@ -67,18 +70,12 @@ def gaussian_rows(size: int, width: float, stride: int = 1) -> np.ndarray:
 def blurred(values: np.ndarray, width: float) -> np.ndarray:
     """A Gaussian blur, with zeros beyond the edges."""
     down, across = (gaussian_rows(size, width) for size in values.shape)
-    return down @ values @ across / float(gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()) ** 2
+    return down @ values @ across / _area(width)
 
 
-def without_ripple(change_c: np.ndarray, ripple_c: np.ndarray) -> np.ndarray:
-    """A bilateral filter: each pixel is averaged with neighbours that lie within its own `ripple_c` of it."""
-    rows, columns = np.nonzero(ripple_c > 0.5)
-    around_c = sliding_window_view(np.pad(change_c, _RIPPLE_REACH, "edge"), (2 * _RIPPLE_REACH + 1,) * 2)[rows, columns]
-    steps_c = around_c - change_c[rows, columns, None, None]
-    weights = np.maximum(1 - (steps_c / (2 * ripple_c[rows, columns, None, None])) ** 2, 0) ** 2
-    smoothed_c = change_c.copy()
-    smoothed_c[rows, columns] += np.sum(weights * steps_c, axis=(1, 2)) / np.sum(weights, axis=(1, 2))
-    return smoothed_c
+@lru_cache
+def _area(width: float) -> float:
+    return float(gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()) ** 2
 
 
 class SpotFinder:
@@ -129,7 +126,7 @@ class SpotFinder:
         weight = self._weight[down, across]
 
         def fitted(candidate: Spot) -> tuple[float, Spot]:
-            shape = _gaussian(candidate.coordinates((down, across)))
+            shape = candidate.profile((down, across))
             evidence, norm = np.vdot(weight * shape, residual_c[down, across]), np.vdot(weight * shape, shape)
             gain = evidence**2 / norm - _STRETCH_COST * (candidate.stretch > 1)
             return float(gain), replace(candidate, height_c=float(evidence / norm))
@@ -137,6 +134,6 @@ class SpotFinder:
         long_ones = [
             replace(spot, width=max(spot.width * stretch**-0.6, 0.7), stretch=stretch, turn_rad=turn_rad)
             for stretch in (2.0, 4.0)
-            for turn_rad in np.arange(12) * math.pi / 12
+            for turn_rad in (turn * math.pi / 12 for turn in range(12))
         ]
         return max(map(fitted, [spot, *long_ones]), key=lambda fit: fit[0])[1]

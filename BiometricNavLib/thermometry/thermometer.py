@@ -6,11 +6,10 @@ from statistics import median_low
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms
+from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms, summits_of
 from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, blended, checked_position
 from BiometricNavLib.thermometry.dose import DoseMeter
 from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame
@@ -33,11 +32,7 @@ def _compared(stack: np.ndarray, reference: Reference, excluded: np.ndarray) -> 
 def _contest_gain(change_c: np.ndarray, peak_c: float, uncertainty_c: float) -> float:
     """The highest of n summits that noise could reorder, as on a plateau, errs by about sqrt(2 ln n) deviations."""
     near = change_c > max(peak_c - CERTAIN_SIGMAS * uncertainty_c, peak_c / 2)
-    if not near.any():
-        return 1.0
-    heights = np.where(near, change_c, 0)[ndimage.find_objects(near.view(np.uint8))[0]]
-    summits = np.count_nonzero((heights > 0) & (heights == ndimage.maximum_filter(heights, 3)))
-    return math.sqrt(1 + 2 * math.log(max(int(summits), 1)))
+    return math.sqrt(1 + 2 * math.log(max(int(np.count_nonzero(summits_of(change_c, near))), 1)))
 
 
 class Thermometer:
@@ -84,8 +79,15 @@ class Thermometer:
         if self.settings.method in REFERENCELESS_METHODS:
             return
         stack = self._cooled(stack, self._rest())
+        steps_rad: list[float | None] = [None] * len(stack)
         if around := self._baselines.around(position, direction):
-            self._steadiness.add(_compared(stack, blended(around), self._fat))
+            phases = _compared(stack, blended(around), self._fat)
+            self._steadiness.add(phases)
+            if len(self._baselines) == 1:
+                steps_rad = [phase.mean_rad for phase in phases]
+        for estimator, step_rad in zip(self._estimators, steps_rad, strict=True):
+            if isinstance(estimator, HeatFilter):
+                estimator.broad.note_baseline(self._time_s, step_rad)
         self._baselines.add(stack, position, direction, align=True)
 
     def note_baseline(self, time_s: float) -> None:
@@ -146,6 +148,11 @@ class Thermometer:
             peak_uncertainty_c *= _contest_gain(change_c, peak_c, peak_uncertainty_c)
             sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
             state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING
+            estimator = self._estimators[hottest[0] if self.settings.has_slices else 0]
+            if isinstance(estimator, HeatFilter):
+                peak_uncertainty_c = max(
+                    peak_uncertainty_c, estimator.unfound_c(peak_c, state == HEATING, self._time_s)
+                )
             self._running_peak_c = float(np.fmax(self._running_peak_c, peak_c))
             if self.settings.focus is None and state == HEATING and peak_c > self._focus_c:
                 self._focus, self._focus_c = tuple(map(float, hottest)), peak_c

@@ -1,0 +1,70 @@
+"""Gives heat that covers much of a slice back what the fit took for drift."""
+
+import numpy as np
+
+from BiometricNavLib.thermometry.breadth import enclosed_sign, floor_doubt_c, is_broad, less_polynomial
+from BiometricNavLib.thermometry.drift import Drift
+from BiometricNavLib.thermometry.drift_trend import DriftTrend
+from BiometricNavLib.thermometry.heat_state import HeatState
+
+_WIDESPREAD = 0.5
+"""The share of a slice beyond which heat and drift can trade places."""
+
+
+class BroadHeat:
+    """Under broad heat the drift's curvature cannot be seen, so it follows its trend.
+
+    Heat stands on a floor of zero, unless it still slopes at the tissue's rim. Then the floor is in doubt, and the
+    trend has a say in the drift's mean and slope too.
+    """
+
+    def __init__(self, drift: Drift, rad_per_c: float) -> None:
+        self._drift, self._rad_per_c = drift, rad_per_c
+        self._trend = DriftTrend(len(drift.terms_rad))
+        self._broad, self._sign = False, 0
+
+    def note_baseline(self, time_s: float, step_rad: float | None) -> None:
+        """A baseline's mean phase against the one before it; None where they cannot be compared."""
+        if step_rad is None:
+            self._trend = DriftTrend(len(self._drift.terms_rad))
+        self._trend.add_baseline(time_s, (step_rad or 0) / self._rad_per_c)
+
+    def dome_c(self, time_s: float) -> float:
+        """The height of the curvature that drift has gained beyond its trend, which may be the start of broad heat."""
+        excess_c = self._drift.phase_rad / self._rad_per_c - self._drift.map_of(self._trend.forecast(time_s)[0])
+        measured = self._drift.weight > 0
+        return float(np.ptp(less_polynomial(excess_c, 1, measured)[measured]))
+
+    def restore(
+        self, state: HeatState, change_c: np.ndarray, time_s: float, step_sign: int
+    ) -> tuple[np.ndarray, float]:
+        """Correct the state and a map of it. Returns the map, and the variance of what may still be hidden."""
+        drift, measured = self._drift, self._drift.weight > 0
+        self._broad = state.heated and bool(step_sign or is_broad(change_c, measured, self._broad))
+        if not self._broad:
+            drift.allow_curvature()
+            self._trend.add(time_s, drift.terms_rad / self._rad_per_c)
+            return self._levelled(state, change_c, step_sign), 0.0
+        self._trend.drop_unsettled()
+        terms_c, trend_c2 = self._trend.forecast(time_s)
+        expected_rad = self._rad_per_c * drift.map_of(terms_c)
+        curve_c = drift.hold_curvature(expected_rad) / self._rad_per_c
+        state.add_everywhere(curve_c)
+        change_c = self._levelled(state, change_c + curve_c, step_sign)
+        hidden_c = (drift.phase_rad - expected_rad) / self._rad_per_c
+        floor_c2 = floor_doubt_c(change_c, measured) ** 2
+        # A departure that heat cannot explain shows that the drift has left its trend.
+        trend_c2 = max(trend_c2, float(np.mean(hidden_c[measured] ** 2)) - 4 * floor_c2)
+        share = floor_c2 / (floor_c2 + trend_c2)
+        return change_c + share * hidden_c, share * trend_c2
+
+    def _levelled(self, state: HeatState, change_c: np.ndarray, step_sign: int) -> np.ndarray:
+        drift = self._drift
+        if np.mean(np.abs(change_c[drift.weight > 0]) > 0.1) <= _WIDESPREAD:
+            self._sign = 0
+            return change_c
+        self._sign = enclosed_sign(change_c[drift.sampled], drift.weight[drift.sampled]) or self._sign or step_sign
+        level_c = drift.level(change_c, self._sign)
+        state.add_everywhere(-level_c)
+        drift.phase_rad += self._rad_per_c * level_c
+        return change_c - level_c
