@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import fft
 
 from BiometricNavLib.engine.thermal.motion import Motion, Path, quickest_delay_s, steadied_s
 from BiometricNavLib.errors import InputError, RecordError
@@ -154,37 +155,44 @@ class KspaceScans:
         path, corrected = self._motion.at(times_s, arrived_s), bool(headers.corrected[rows].all())
         fault = _fault(path, lost=bool(headers.lost[rows].any()), corrected=corrected)
         pose, shape, ijk_to_organ = _central_pose(self._motion, path), (0, 0, 0, 0), np.eye(4)
+        lags = np.zeros((len(rows), 2))
         if not np.array_equal(headers.line[rows], np.arange(self._n_lines)):
             fault = "Lines of k-space are missing or repeated."
         elif not fault:
             try:
-                plane = self._plane_in_organ(headers.plane_to_ras[rows], path if corrected else None)
+                plane, lags_mm = self._plane_in_organ(headers.plane_to_ras[rows], path if corrected else None)
                 coils, samples = readouts.shape[1:] if len(rows) == len(readouts) else readouts[rows].shape[1:]
                 shape, span_mm = (1, coils, len(rows), samples), headers.field_of_view_mm[central]
                 slice_mm = self._slice_mm(arrived_s) or span_mm / samples
                 ijk_to_organ = _reconstructed(np.zeros(shape[2:], np.complex64), span_mm, slice_mm, plane)[1]
+                lags += lags_mm * samples / span_mm
             except (InputError, RecordError) as error:
                 fault = str(error)
         time_s, duration_s = float(times_s[len(rows) // 2]), float(np.ptp(times_s))
-        load = partial(self._load, int(headers.id[0]), int(headers.id[-1]), rows)
+        load = partial(self._load, int(headers.id[0]), int(headers.id[-1]), rows, lags)
         return Scan(time_s, duration_s, fault, shape, ijk_to_organ, pose, path, load, is_kspace=True)
 
-    def _load(self, first_id: int, last_id: int, rows: np.ndarray) -> np.ndarray:
-        return self._record.readouts.between(first_id, last_id)[rows].swapaxes(0, 1)
+    def _load(self, first_id: int, last_id: int, rows: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        """Shift each line by how far its plane lagged the organ, in pixels along read and phase, lest it ghost."""
+        kspace = self._record.readouts.between(first_id, last_id)[rows].swapaxes(0, 1)
+        down, across = (fft.fftshift(fft.fftfreq(size)) for size in kspace.shape[1:])
+        return kspace * np.exp(-2j * np.pi * (lags[:, :1] * across + lags[:, 1:] * down[:, None])).astype(np.complex64)
 
-    def _plane_in_organ(self, applied: np.ndarray, followed: Path | None) -> np.ndarray:
-        """`applied` is each line's plane as the scanner reported it."""
+    def _plane_in_organ(self, applied: np.ndarray, followed: Path | None) -> tuple[np.ndarray, np.ndarray]:
+        """The frame's plane, and each line's offset from it in read and phase. `applied` is as the scanner reported."""
         if np.isnan(applied).any():
             if self._plane is None:
                 raise InputError("The readouts do not say which plane was scanned: prescribe one.")
-            return self._plane
+            return self._plane, np.zeros(2)
         if followed is None or self._plane is None:
-            return applied[len(applied) // 2]
+            return applied[len(applied) // 2], np.zeros(2)
         poses = np.array([self._motion.organ_to_scanner(each) for each in followed.displacements_mm])
         planes = np.linalg.solve(poses, applied)
-        if (lag_mm := math.sqrt(np.sum((planes[..., 3] - self._plane[:, 3]) ** 2) / len(planes))) > _MOST_LAG_MM:
+        lags_mm = planes[..., 3] - self._plane[:, 3]
+        if (lag_mm := math.sqrt(np.sum(lags_mm**2) / len(planes))) > _MOST_LAG_MM:
             raise InputError(f"The scanner's plane was {lag_mm:.1f} mm from the organ's.")
-        return np.column_stack([planes[len(planes) // 2, :, :3], self._plane[:, 3]])
+        plane = np.column_stack([planes[len(planes) // 2, :, :3], self._plane[:, 3]])
+        return plane, lags_mm @ plane[:, :2]
 
     def _slice_mm(self, time_s: float) -> float | None:
         """Readouts do not give it, but a recent image does."""

@@ -39,7 +39,11 @@ class Supervisor:
         if command in ("train", "train_on_images", "extend", "record_baselines") and self.live.is_sonicating(now_s):
             raise InputError("Wait until the sonication has ended.")
         newest = self.monitor.newest if self.monitor.is_fresh(now_s) else None
-        if command in ("train", "train_on_images", "extend") and newest and (warm_c := newest["near_target_c"]) > _ENOUGH_C:
+        if (
+            command in ("train", "train_on_images", "extend")
+            and newest
+            and (warm_c := newest["near_target_c"]) > _ENOUGH_C
+        ):
             raise InputError(f"The tissue is {warm_c:.0f} C warm, which changes its echoes: let it cool first.")
 
     def begin_baselines(self, seconds: float, settings: dict[str, Any]) -> None:
