@@ -17,10 +17,12 @@ def write_map(
     ijk_to_ras: np.ndarray,
     content: str,
     times_s: np.ndarray | None = None,
+    index: tuple[str, str] = ("time", "s"),
 ) -> None:
     """Write (rows, columns) as a volume or, given their times, (frames, rows, columns) as a sequence of volumes.
 
-    The header is written here because SimpleITK cannot mark an axis as a list of frames.
+    `index` names and gives the unit of the frames' values. The header is written here because SimpleITK cannot
+    mark an axis as a list of frames.
     """
     *axes, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in (LPS_TO_RAS @ ijk_to_ras)[:3].T.tolist())
     sizes, kinds, sequence = [*values.shape[:-3:-1], 1], ["domain"] * 3, []
@@ -28,8 +30,8 @@ def write_map(
         sizes, kinds, axes = [len(values), *sizes], ["list", *kinds], ["none", *axes]
         values = np.moveaxis(values, 0, -1)
         sequence = [
-            'labels: "time" "" "" ""',
-            'units: "s" "" "" ""',
+            f'labels: "{index[0]}" "" "" ""',
+            f'units: "{index[1]}" "" "" ""',
             "axis 0 index type:=numeric",
             f"axis 0 index values:={' '.join(f'{time_s:.4f}' for time_s in times_s)}",
         ]
