@@ -18,6 +18,7 @@ _PARTS = [
     "closed-loop",
     "thermometry",
     "heating",
+    "unheated",
     "cine",
     "registration",
     "review",

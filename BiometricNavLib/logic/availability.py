@@ -34,6 +34,10 @@ def _engines_table(logic: "LogicBase") -> str:
     return "" if logic.status.has_table else "Train a table first."
 
 
+def _retrained(logic: "LogicBase") -> str:
+    return "Retrain first: the table is from before the patient shifted." if logic.table_is_outdated else ""
+
+
 def not_training(logic: "LogicBase") -> str:
     return "Finish or cancel the training first." if logic.status.state == "training" else ""
 
@@ -44,7 +48,8 @@ def _verifiable(logic: "LogicBase") -> str:
 
 
 def _scan_known(logic: "LogicBase") -> str:
-    return "" if all(logic.thermometry.scan.values()) else "Give the echo time and the field first."
+    scan = logic.thermometry.scan
+    return "" if scan["echo_time_s"] and scan["field_t"] else "Give the echo time and the field first."
 
 
 def _measuring(logic: "LogicBase") -> str:
@@ -64,15 +69,15 @@ NEEDS: dict[str, tuple[_Need, ...]] = {
     "set_trigger": (running, not_training),
     "test_wiring": (idle, running, scanner_connected),
     "train": (idle, running, scanner_connected),
-    "extend": (idle, running, scanner_connected, _engines_table),
-    "verify": (idle, running, scanner_connected, _engines_table, _verifiable),
+    "extend": (idle, running, scanner_connected, _engines_table, _retrained),
+    "verify": (idle, running, scanner_connected, _engines_table, _retrained, _verifiable),
     "finish": (lambda logic: "" if logic.status.collecting else "Nothing is collecting data.",),
     "cancel": (lambda logic: "" if logic.activity else "Nothing is under way.",),
     "train_from": (idle,),
     "track_recording": (idle, _table),
     "open_table": (idle,),
     "save_table": (_table,),
-    "start_tracking": (running, _table, not_training),
+    "start_tracking": (running, _table, not_training, _retrained),
     "stop_tracking": (running, not_training),
     "set_correction": (running, not_training),
     "set_sequence": (running, scanner_connected, not_training),

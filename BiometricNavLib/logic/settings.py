@@ -30,6 +30,9 @@ class Settings:
     echo_time_s: float = 0.0
     field_t: float = 0.0
     """Both are of the thermometry sequence, and 0 until they are given."""
+    fat_suppressed: bool = False
+    phase_scale: str = ""
+    """Of a scanner that sends its phase as images of their own."""
     body_c: float = 37.0
     thermometry_method: str = "default"
     baselines_s: float = 20.0
