@@ -13,7 +13,7 @@ from BiometricNavLib.logic.activity import Activity, Stage
 from BiometricNavLib.logic.availability import NEEDS
 from BiometricNavLib.logic.feature import Feature
 from BiometricNavLib.logic.settings import Settings, SettingsNode
-from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.logic.steps import PROCEDURES, SHARED_LAYOUTS
 from BiometricNavLib.logic.thermometry import Thermometry
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
 from BiometricNavLib.simulation.suite_process import SuiteProcess
@@ -107,7 +107,7 @@ class LogicBase:
             self.views.hide_image()
             self.views.show_tracking("idle")
         own_layout = self.review.layout if self.review and self.reviewing else ""
-        self.views.show_step(own_layout or self.thermometry.layout(step))
+        self.views.show_step(own_layout or SHARED_LAYOUTS.get(step) or self.thermometry.layout(step))
 
     def why_not(self, action: str) -> str:
         """What the method of this name still needs; empty if it can be called."""

@@ -44,6 +44,14 @@ def fit_slice(view: Node, volume: Node) -> None:
         view.SetFieldOfView(*pixel_mm * pixels, view.GetFieldOfView()[2])
 
 
+def frame_slice(view: Node, centre_ras_mm: np.ndarray, width_mm: float) -> None:
+    """Centre the view on a point, and zoom it so that its shorter side is this wide."""
+    pixels = np.maximum(view.GetDimensions()[:2], 1)
+    view.SetXYZOrigin(0, 0, 0)
+    view.JumpSliceByCentering(*centre_ras_mm)
+    view.SetFieldOfView(*pixels * width_mm / pixels.min(), view.GetFieldOfView()[2])
+
+
 def fit_camera(camera: Node, nodes: list[Node]) -> None:
     bounds = np.zeros((len(nodes), 6))
     for node, row in zip(nodes, bounds, strict=True):

@@ -112,6 +112,11 @@ class Views:
         view = self._view(role, "vtkMRMLSliceNode")
         return None if view is None else (view, self._composite(view))
 
+    def camera(self, role: str) -> Node | None:
+        """Of the role's 3D view, once a layout has made the view."""
+        view = self._view(role, "vtkMRMLViewNode")
+        return None if view is None else self._singleton("vtkMRMLCameraNode", view)
+
     def fit_anatomy(self) -> None:
         if (view := self._view(ANATOMY, "vtkMRMLViewNode")) is None:
             return
