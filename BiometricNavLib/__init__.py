@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "biopsy.z_frame": ["find_z_frame"],
     "errors": [
         "BiometricNavError",
         "DeviceError",
@@ -18,6 +19,7 @@ _EXPORTS = {
         "RecordError",
         "TrainingError",
     ],
+    "files.contrast_run": ["read_contrast_run"],
     "files.echoes": ["read_echoes"],
     "files.pairing": ["positions_at_echoes"],
     "files.phase": ["read_phase"],
@@ -25,6 +27,9 @@ _EXPORTS = {
     "geometry": ["MotionAxes"],
     "mri.navigator": ["Navigator", "navigator_positions"],
     "procedure.record": ["open_record"],
+    "pseudoposition.embedding": ["pseudopositions"],
+    "pseudoposition.motion": ["motion_from_kspace"],
+    "registration.register": ["register"],
     "thermometry.series": ["temperature"],
     "thermometry.settings": ["ThermometrySettings"],
     "thermometry.thermometer": ["Thermometer"],
@@ -35,6 +40,8 @@ _EXPORTS = {
     "tracking.tracker": ["Tracker", "track"],
     "tracking.training": ["train"],
     "tracking.validation": ["validate"],
+    "vessels.enhance": ["NoContrastWarning", "enhance_vessels", "vessel_roadmap"],
+    "vessels.measures": ["cnr"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

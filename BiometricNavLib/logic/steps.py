@@ -2,6 +2,7 @@
 
 THERMAL, RECORDED = "Thermal therapy", "Recorded data"
 CINE = "Cine imaging"
+VESSELS = "Vessel roadmap"
 BIOPSY = "Biopsy"
 PROCEDURES = {
     "Tracked imaging": ("setup", "train", "verify", "track", "register", "review"),
@@ -10,6 +11,7 @@ PROCEDURES = {
     THERMAL: ("setup", "train", "verify", "track", "baselines", "temperature", "register", "review"),
     BIOPSY: ("plan", "calibrate", "aim", "confirm", "register", "review"),
     "Registration": ("register", "review"),
+    VESSELS: ("vessels", "review"),
     RECORDED: ("train", "cine", "temperature", "review"),
 }
 SHARED_LAYOUTS = dict.fromkeys(("calibrate", "aim", "confirm"), "biopsy")

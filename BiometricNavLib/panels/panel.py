@@ -10,6 +10,7 @@ from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.panels.baselines import BaselinesForm
 from BiometricNavLib.panels.cine import CineForm
 from BiometricNavLib.panels.form import Form, StepForm
+from BiometricNavLib.panels.register import RegisterForm
 from BiometricNavLib.panels.review import ReviewForm
 from BiometricNavLib.panels.setup import SetupForm
 from BiometricNavLib.panels.status_strip import StatusStrip
@@ -17,8 +18,20 @@ from BiometricNavLib.panels.temperature import TemperatureForm
 from BiometricNavLib.panels.track import TrackForm
 from BiometricNavLib.panels.train import TrainForm
 from BiometricNavLib.panels.verify import VerifyForm
+from BiometricNavLib.panels.vessels import VesselsForm
 
-STEP_FORMS = [SetupForm, TrainForm, CineForm, VerifyForm, TrackForm, BaselinesForm, TemperatureForm, ReviewForm]
+STEP_FORMS = [
+    SetupForm,
+    TrainForm,
+    CineForm,
+    VerifyForm,
+    TrackForm,
+    BaselinesForm,
+    TemperatureForm,
+    RegisterForm,
+    VesselsForm,
+    ReviewForm,
+]
 _REFRESH_MS = 66
 
 
