@@ -42,9 +42,7 @@ def find_markers(
             return _fit(scan, device, rotation_deg, centres)
         except InputError as failure:
             failures.append(f" For the likeliest four: {failure}")
-    raise InputError(
-        f"The four markers were not found, as far apart as the profile says; point at them.{''.join(failures[:1])}"
-    )
+    raise InputError(f"No four markers lie as the profile says; point at them.{''.join(failures[:1])}")
 
 
 def _fit(scan: Scan, device: Transrectal, rotation_deg: float, centres: np.ndarray) -> Calibration:
@@ -68,7 +66,7 @@ def _fit(scan: Scan, device: Transrectal, rotation_deg: float, centres: np.ndarr
     found_mm = ((centres - origin) * directions).sum(axis=1)
     if np.abs(found_mm - expected_mm).max() > 2 * _NEAR_MM:  # in the wrong order, they would give a turned device
         raise InputError(
-            f"The markers lie {', '.join(f'{mm:.0f}' for mm in found_mm)} mm from the axes' crossing, which is not what "
+            f"The markers lie {', '.join(f'{mm:.0f}' for mm in found_mm)} mm from the crossing, which is not what "
             f"the profile says. Their order is {', '.join(_NAMES)}."
         )
     outward, turn = unit(needle - (needle @ probe) * probe), -device.sense * math.radians(rotation_deg)

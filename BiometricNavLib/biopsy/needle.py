@@ -23,6 +23,11 @@ class Needle:
             raise InputError("The needle's two points must be at least 1 mm apart.")
         return cls(entry, tip)
 
+    @classmethod
+    def at(cls, pose: np.ndarray, length_mm: float = 80.0) -> "Needle":
+        """The reverse of `pose`."""
+        return cls(pose[:3, 3] - length_mm * pose[:3, 2], pose[:3, 3])
+
     @property
     def direction_ras(self) -> np.ndarray:
         return unit(self.tip_ras_mm - self.entry_ras_mm)
@@ -66,7 +71,7 @@ class Aim:
     """How to set a device for one target."""
 
     settings: dict[str, float | str]
-    """`rotation_deg`, `angle_deg` and `depth_mm`; or `hole` and `depth_mm`."""
+    """`rotation_deg`, `needle_angle_deg` and `depth_mm`; or `hole` and `depth_mm`."""
     words: str
     needle: Needle
     """Where those settings put the needle."""

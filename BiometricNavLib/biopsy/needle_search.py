@@ -49,8 +49,9 @@ def find_needle(image: sitk.Image, expected: Needle) -> NeedleSearch:
         return NeedleSearch(None, f"No needle shows within {ACROSS_MM:g} mm of where it is expected.")
     rough = Needle(*posed(pose, line))
     needle, radius_mm, _ = _fit_tube(scan, rough, 2.5)
-    needle, radius_mm, _ = _fit_tube(scan, _ended(scan, needle), radius_mm)
-    needle, _, unevenness = _fit_tube(scan, _ended(scan, needle), radius_mm)
+    needle, radius_mm, _ = _fit_tube(scan, _ended(scan, needle, radius_mm), radius_mm)
+    needle, radius_mm, unevenness = _fit_tube(scan, _ended(scan, needle, radius_mm), radius_mm)
+    needle = _ended(scan, needle, radius_mm)
     if unevenness > _MOST_UNEVENNESS or not _comes_from_outside(scan, needle, expected):
         return NeedleSearch(None, "The darkest line near the expected needle cannot be told from tissue.")
     beyond_mm = needle.miss(expected.tip_ras_mm).along_mm
@@ -59,17 +60,19 @@ def find_needle(image: sitk.Image, expected: Needle) -> NeedleSearch:
     return NeedleSearch(needle)
 
 
-def _ended(scan: Scan, needle: Needle) -> Needle:
-    """End the needle where its axis stops being as dark as its shaft: dark tissue ahead is still brighter than a void."""
-    along = np.arange(-_SHAFT_MM, 10, 0.5)
+def _ended(scan: Scan, needle: Needle, radius_mm: float) -> Needle:
+    """End the needle where its axis stops being as dark as its shaft: dark tissue is still brighter than a void."""
+    along = np.arange(-_SHAFT_MM, 10, 0.25)
     axis = needle.tip_ras_mm + along[:, None] * needle.direction_ras
     around = _AROUND @ needle.pose[:3, :2].T
     seen = scan.holds(axis)
     if not (shaft := seen & (along < -3)).any():
         return needle
-    centre, sides = scan.at(axis[:, None] + 0.4 * around).mean(axis=1), scan.at(axis[:, None] + _RING_MM * around[1:])
+    centre = scan.at(axis[:, None] + 0.3 * around).mean(axis=1)
+    # The tip is meant to be in a lesion, which is dark too: so each point is judged by the tissue right beside it.
+    sides = np.median(scan.at(axis[:, None] + (radius_mm + 1.25) * around[1:]), axis=1)
     low, void = np.percentile(centre[shaft], [10, 40])
-    margin = max(3 * (void - low), 0.25 * (np.median(sides[shaft]) - void), 1e-30)
+    margin = np.maximum(0.33 * (sides - void), 3 * (void - low) + 1e-30)
     last = np.cumsum(((void + margin - centre) / margin).clip(-2, 1) * seen).argmax()
     return Needle(*needle.ends_ras_mm + along[last] * needle.direction_ras)
 
@@ -119,7 +122,7 @@ def _best_line(darkness: np.ndarray, along: np.ndarray, across: np.ndarray) -> t
 def _fit_tube(scan: Scan, start: Needle, radius_mm: float) -> tuple[Needle, float, float]:
     """Fit a dark tube, averaged through each slice, in tissue that is filled in from around it.
 
-    Returns the needle, the radius of its void, and how uneven that is.
+    Its depth stays as it is. Returns the needle, the radius of its void, and how uneven that is.
     """
     pose, spacing_mm = start.pose, scan.spacing_mm
     ends, margin = scan.to_ijk(start.ends_ras_mm), 12 / spacing_mm
@@ -130,9 +133,9 @@ def _fit_tube(scan: Scan, start: Needle, radius_mm: float) -> tuple[Needle, floa
     local = posed(to_local, np.stack(np.indices(values.shape)[::-1], axis=-1) + low)
     through = np.outer(np.linspace(-0.4, 0.4, 5), to_local[:3, spacing_mm.argmax()])
     x, y, z = np.moveaxis(local[..., None, :] + through, -1, 0)
-    outside_mm = np.maximum(np.hypot(x, y) - radius_mm, z - 1.5).min(axis=-1)
-    clear = (outside_mm > 1).astype(np.float32)
-    known, weight = (ndimage.gaussian_filter(each, 1.5 / spacing_mm[::-1]) for each in (values * clear, clear))
+    outside_mm = np.maximum(np.hypot(x, y) - radius_mm, z - 0.75).min(axis=-1)
+    clear = (outside_mm > 0.75).astype(np.float32)
+    known, weight = (ndimage.gaussian_filter(each, 1.0 / spacing_mm[::-1]) for each in (values * clear, clear))
     used = (outside_mm < 1.5) & (local[..., 2] > -_SHAFT_MM) & (weight > 1e-4)
     if used.sum() < 20:
         return start, radius_mm, np.inf
@@ -140,14 +143,14 @@ def _fit_tube(scan: Scan, start: Needle, radius_mm: float) -> tuple[Needle, floa
     level, behind, blur_mm = np.abs(tissue).mean() + 1e-30, -z / _SHAFT_MM, 0.3 * np.sort(spacing_mm)[1] + 0.1
 
     def misfit(p: np.ndarray) -> np.ndarray:
-        tip_x, tip_y, tip_z, back_x, back_y, radius, void = p
+        tip_x, tip_y, back_x, back_y, radius, void = p
         off_mm = np.hypot(x - tip_x - behind * (back_x - tip_x), y - tip_y - behind * (back_y - tip_y))
-        tube = special.expit((radius - off_mm) / blur_mm) * special.expit((tip_z - z) / blur_mm)
+        tube = special.expit((radius - off_mm) / blur_mm) * special.expit(-z / blur_mm)
         return (tissue + (void * level - tissue) * tube.mean(axis=1) - seen) / level
 
-    bounds = [-3, -3, -2.5, -4, -4, 0.4, 0], [3, 3, 2.5, 4, 4, 4.5, 1]
-    first = [0, 0, 0, 0, 0, min(radius_mm, 2), 0.1]
+    bounds = [-3, -3, -4, -4, 0.4, 0], [3, 3, 4, 4, 4.5, 1]
+    first = [0, 0, 0, 0, min(radius_mm, 2), 0.1]
     p = optimize.least_squares(misfit, first, bounds=bounds, loss="soft_l1", f_scale=0.2, ftol=1e-4).x
-    core = ((np.hypot(x, y).max(axis=1) < p[5]) | (np.hypot(x, y).mean(axis=1) < 1.2)) & (z.max(axis=1) < 0)
-    unevenness = np.std(misfit(p)[core]) / (1.001 - p[6]) if core.sum() > 5 else np.inf
-    return Needle(*posed(pose, np.array([[p[3], p[4], p[2] - _SHAFT_MM], p[:3]]))), p[5], unevenness
+    core = ((np.hypot(x, y).max(axis=1) < p[4]) | (np.hypot(x, y).mean(axis=1) < 1.2)) & (z.max(axis=1) < 0)
+    unevenness = np.std(misfit(p)[core]) / (1.001 - p[5]) if core.sum() > 5 else np.inf
+    return Needle(*posed(pose, np.array([[p[2], p[3], -_SHAFT_MM], [p[0], p[1], 0]]))), p[4], unevenness

@@ -51,7 +51,7 @@ class ZFrame:
         return (self.ends_mm[:, 0, :2] == self.ends_mm[:, 1, :2]).all(axis=1)
 
     def cuts(self, frame_to_ras: np.ndarray, scan: Scan, slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each rod's line meets each slice: (slices, rods, 2) mm along i and j, and the fraction along the rod."""
+        """Where each rod's line meets each slice: (slices, rods, 2) mm along i and j, and how far along the rod."""
         start, end = scan.to_ijk(posed(frame_to_ras, self.ends_mm)).swapaxes(0, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             fraction = np.nan_to_num((slices[:, None] - start[:, 2]) / (end - start)[:, 2]).clip(-100, 100)

@@ -32,6 +32,8 @@ class Template:
     """A target further than this from the nearest hole's path is out of reach."""
     overshoot_mm: float
     """How far the tip goes past the target: to the middle of a biopsy needle's notch, or negative for a seed."""
+    max_mismatch_mm: float = 3.0
+    """A needle that is found further than this from its expected path puts the calibration in doubt."""
     frame: ZFrame = field(default_factory=ZFrame)
 
     def __post_init__(self) -> None:

@@ -39,6 +39,8 @@ class Transrectal:
     """Two on each axis, measured forward from the crossing. They serve only to tell the markers apart."""
     marker_length_mm: float
     marker_diameter_mm: float
+    max_mismatch_mm: float = 3.0
+    """A needle that is found further than this from its expected path puts the calibration in doubt."""
 
     def __post_init__(self) -> None:
         for name in ("hinge_offset_mm", "max_depth_mm", "probe_radius_mm", "marker_length_mm", "marker_diameter_mm"):
@@ -53,6 +55,11 @@ class Transrectal:
     def sense(self) -> int:
         """1 if a positive rotation is right-handed about z."""
         return 1 if self.positive_rotation == "clockwise" else -1
+
+    @property
+    def probe_ends_mm(self) -> np.ndarray:
+        """(2, 3), for drawing it: well past both of its markers."""
+        return np.outer(np.add(self.probe_markers_mm, [-60, 40]), [0, 0, 1])
 
     def markers_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """The centres (4, 3) and directions (4, 3) at zero rotation: the probe's two, then the needle's."""
@@ -86,16 +93,18 @@ class Transrectal:
             why_not = f"it needs a depth of {depth_mm:.0f} mm, and the most is {self.max_depth_mm:g}"
         turn = "clockwise" if rotation_deg * self.sense >= 0 else "anticlockwise"
         return Aim(
-            {"rotation_deg": rotation_deg, "angle_deg": angle_deg, "depth_mm": depth_mm},
+            {"rotation_deg": rotation_deg, "needle_angle_deg": angle_deg, "depth_mm": depth_mm},
             f"rotation {rotation_deg:.1f}° ({turn}); angle {angle_deg:.1f}°; depth {depth_mm:.1f} mm",
             self.needle_at(calibration, rotation_deg, angle_deg, depth_mm),
             why_not,
         )
 
-    def needle_at(self, calibration: Calibration, rotation_deg: float, angle_deg: float, depth_mm: float) -> Needle:
+    def needle_at(
+        self, calibration: Calibration, rotation_deg: float, needle_angle_deg: float, depth_mm: float
+    ) -> Needle:
         """The needle from the hinge to its tip, for the dials' or encoders' values: Lasso's T3."""
         a0, hinge_mm = self._calibrated_angle(calibration), self.hinge_offset_mm
-        angle, rotation = a0 + math.radians(angle_deg - self.calibration_angle_deg), math.radians(rotation_deg)
+        angle, rotation = a0 + math.radians(needle_angle_deg - self.calibration_angle_deg), math.radians(rotation_deg)
         outward = np.array([math.cos(rotation), self.sense * math.sin(rotation), 0])
         hinge = -hinge_mm * (outward + np.array([0, 0, 1 / math.tan(a0)]))
         direction = math.sin(angle) * outward + [0, 0, math.cos(angle)]

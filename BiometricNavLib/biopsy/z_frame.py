@@ -35,9 +35,9 @@ def find_z_frame(image: sitk.Image, frame: ZFrame | None = None, *, progress: Pr
     alignment = np.abs(direction_ras(frame.towards) @ whole.ijk_to_ras[:3, :3]) / whole.spacing_mm
     for axis in (2, *np.argsort(-alignment[:2]).tolist()):
         scan = whole.sliced_along(axis)
-        if alignment[axis] > LEAST_ALIGNMENT and (pose := search(scan, frame, progress)) is not None:
-            if calibration := _refine(scan, frame, pose, axis):
-                return calibration
+        pose = search(scan, frame, progress) if alignment[axis] > LEAST_ALIGNMENT else None
+        if pose is not None and (calibration := _refine(scan, frame, pose, axis)):
+            return calibration
     raise InputError(
         f"No Z-frame was found: no slice shows all {len(frame.rods_mm)} rods, clear of each other and in their places. "
         f"The slices must cross the rods, and these must run roughly towards {frame.towards}."

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from BiometricNavLib.biopsy.case import Device
 from BiometricNavLib.biopsy.template import Template
 from BiometricNavLib.biopsy.transrectal import Transrectal
 from BiometricNavLib.devices.profile import read_toml
 from BiometricNavLib.devices.strict import build, plain
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.resources import resource_path
-
-Device = Transrectal | Template
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from BiometricNavLib.biopsy.scan import Scan, frame_along, unit
 from BiometricNavLib.biopsy.transrectal import Transrectal
 from BiometricNavLib.geometry import LPS_TO_RAS
 from BiometricNavLib.registration.points import posed
+from BiometricNavLib.simulation.deformation.grids import image_like
 
 _SAMPLES_MM = 0.4
 
@@ -51,14 +52,14 @@ def with_cylinders(image: sitk.Image, ends_ras_mm: np.ndarray, diameter_mm: floa
         across, along = diameter_mm / 2 - np.hypot(x, y), np.minimum(z, length_mm - z)
         covered = (across / spacing_mm[0] + 0.5).clip(0, 1) * (along / spacing_mm[0] + 0.5).clip(0, 1)
         np.maximum.at(share, tuple(ijk[near].T[::-1]), covered.mean(axis=1).astype(np.float32))
-    return _like(image, scan.values + share * (value - scan.values))
+    return image_like(image, scan.values + share * (np.float32(value) - scan.values))
 
 
 def with_noise(image: sitk.Image, sd: float, seed: int = 0) -> sitk.Image:
     """The magnitude, after complex noise."""
     values = sitk.GetArrayFromImage(image)
     real, imaginary = sd * np.random.default_rng(seed).standard_normal((2, *values.shape), np.float32)
-    return _like(image, np.hypot(values + real, imaginary))
+    return image_like(image, np.hypot(values + real, imaginary).astype(np.float32))
 
 
 def with_z_frame(image: sitk.Image, frame_to_ras: np.ndarray, value: float, frame: ZFrame | None = None) -> sitk.Image:
@@ -68,8 +69,7 @@ def with_z_frame(image: sitk.Image, frame_to_ras: np.ndarray, value: float, fram
 
 def with_probe(image: sitk.Image, device: Transrectal, frame_to_ras: np.ndarray) -> sitk.Image:
     """The transrectal probe gives no signal."""
-    ends_mm = np.outer([-110, device.probe_markers_mm[1] + 40], [0, 0, 1])
-    return with_cylinders(image, posed(frame_to_ras, ends_mm[None]), 2 * device.probe_radius_mm, 0)
+    return with_cylinders(image, posed(frame_to_ras, device.probe_ends_mm[None]), 2 * device.probe_radius_mm, 0)
 
 
 def with_markers(
@@ -89,9 +89,3 @@ def with_markers(
 
 def with_needle(image: sitk.Image, needle: Needle, void_diameter_mm: float = 3.0) -> sitk.Image:
     return with_cylinders(image, needle.ends_ras_mm[None], void_diameter_mm, 0)
-
-
-def _like(image: sitk.Image, values: np.ndarray) -> sitk.Image:
-    result = sitk.GetImageFromArray(values.astype(np.float32))
-    result.CopyInformation(image)
-    return result

@@ -1,0 +1,71 @@
+"""The biopsy demo: Lasso's figure 4-11 on a virtual patient, through the engine and the simulated robot."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from BiometricNavLib.atomic import atomic_path
+from BiometricNavLib.benchmarks.biopsy_story import Story, run_story
+from BiometricNavLib.biopsy.case import Case
+from BiometricNavLib.biopsy.needle import Needle
+from BiometricNavLib.demo.procedure import unused_record_path
+from BiometricNavLib.devices.biopsy_profile import load_device
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.process import EngineProcess
+from BiometricNavLib.engine.robot import drive
+from BiometricNavLib.procedure.keeper import Keeper
+from BiometricNavLib.progress import Progress, no_progress
+from BiometricNavLib.reports.biopsy import calibration_picture, errors_picture, needle_picture
+from BiometricNavLib.reports.page import Section, write_page
+from BiometricNavLib.simulation.virtual_biopsy import VirtualBiopsy
+
+_INTRODUCTION = (
+    "Targets are planned on a diagnostic volume and carried to the planning volume. The transrectal device is "
+    "calibrated from its markers, and a simulated robot aims each needle. After the first core the patient moves and "
+    "pushes the device aside. The next confirmation image shows both, so the plan is updated and the device is "
+    "calibrated again. Errors are against the simulation's truth; without compensation, the first plan and calibration "
+    "are kept."
+)
+
+
+def run_biopsy_demo(folder: Path, progress: Progress = no_progress) -> list[str]:
+    """Return a summary. An earlier demo's record in `folder` is kept; its other files are replaced."""
+    folder.mkdir(parents=True, exist_ok=True)
+    record_path, report_path = unused_record_path(folder), folder / "report.html"
+    with EngineProcess(Profile.load("virtual-biopsy"), record_path) as engine:
+        drive(engine, "robot_start_up")
+        suite = VirtualBiopsy(load_device("transrectal"))
+        story = run_story(suite, Keeper(record_path, engine.command), _by_robot(engine), progress)
+    progress("Writing the report", 0)
+    facts = [
+        f"{name}: {error_mm:.2f} mm from the target; {story.uncompensated_mm[name]:.2f} mm without compensation"
+        for name, error_mm in story.errors_mm.items()
+    ]
+    summary = Section("Summary", _INTRODUCTION, facts, errors_picture(story.errors_mm, story.uncompensated_mm))
+    sections = _sections(story)
+    for name, section in (("errors", summary), ("calibration", sections[0]), ("needle", sections[2])):
+        assert section.picture is not None
+        with atomic_path(folder / f"{name}.png") as scratch:
+            section.picture.savefig(scratch, dpi=140)
+    write_page(report_path, "BiometricNav biopsy demo (simulated)", [summary, *sections])
+    return [*story.log, *facts, f"Record: {record_path}", f"Report: {report_path}"]
+
+
+def _by_robot(engine: EngineProcess) -> Callable[[Case, str], Needle]:
+    def place(case: Case, target: str) -> Needle:
+        aim = case.robot_aim(target)
+        drive(engine, "robot_target", **aim)
+        pose = drive(engine, "robot_move", **aim).needle_to_ras
+        drive(engine, "robot_manual")
+        assert pose is not None
+        return Needle.at(pose)
+
+    return place
+
+
+def _sections(story: Story) -> list[Section]:
+    return [
+        Section(title, "", shown.summary(), needle_picture(shown.image, shown.case))
+        if image is None
+        else Section(title, "", shown.summary(), calibration_picture(image, shown))
+        for title, shown, image in story.scenes
+    ]

@@ -1,0 +1,167 @@
+"""A biopsy's steps: Plan, Calibrate, Aim and Confirm."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+from BiometricNavLib.panels.form import StepForm
+from BiometricNavLib.panels.robot import RobotForm
+from BiometricNavLib.resources import resource_path
+
+if TYPE_CHECKING:
+    from BiometricNavLib.biopsy.case import Case
+
+
+class _BiopsyForm(StepForm):
+    def show_case(self, label: Any, lines: Callable[["Case"], list[str]]) -> None:
+        biopsy = self.logic.biopsy
+        self.show_text(label, lambda: "\n".join(filter(None, lines(biopsy.case))) if self._is_open() else "")
+
+    def volume_missing(self) -> str:
+        return "" if self.ui.volumeSelector.currentNode() or self.logic.biopsy.virtual else "Choose a volume first."
+
+    def _is_open(self) -> bool:
+        return self.logic.settings.step == self.step and self.logic.biopsy.begun
+
+
+class PlanForm(_BiopsyForm):
+    step = "plan"
+
+    def __init__(self, logic: ProcedureLogic) -> None:
+        super().__init__(logic)
+        ui, biopsy = self.ui, logic.biopsy
+        ui.deviceBox.addItems(sorted(path.stem for path in resource_path("Profiles", "Biopsy").glob("*.toml")))
+        self.value(ui.deviceBox, self._listed_device, biopsy.use_device, "biopsy.use_device")
+        self.button(
+            ui.deviceButton,
+            "biopsy.use_device",
+            lambda: self.choose_file("Choose a device's profile", "Profiles (*.toml)", biopsy.use_device),
+        )
+        for selector in (ui.diagnosticSelector, ui.planningSelector):
+            selector.connect("nodeActivated(vtkMRMLNode*)", lambda _: self.attempt(self._preview))
+        self.button(ui.addButton, "", self._add_target)
+        self.button(ui.planButton, "biopsy.plan", self._plan, self._missing)
+        self.show_case(ui.resultLabel, self._places)
+
+    def _listed_device(self) -> str:
+        device = self.logic.biopsy.settings.device
+        if self.ui.deviceBox.findText(device) < 0:
+            self.ui.deviceBox.addItem(device)
+        return device
+
+    def _preview(self) -> None:
+        self.logic.biopsy.views.preview(
+            self.ui.diagnosticSelector.currentNode(), self.ui.planningSelector.currentNode()
+        )
+
+    def _add_target(self) -> None:
+        selector, views = self.ui.targetsSelector, self.logic.biopsy.views
+        selector.setCurrentNode(selector.currentNode() or views.add_targets("Targets"))
+        self.logic.views.heat.start_placing(selector.currentNode())
+
+    def _missing(self) -> str:
+        chosen = self.ui.planningSelector.currentNode() and self.ui.targetsSelector.currentNode()
+        return "" if chosen else "Choose the planning volume and the targets first."
+
+    def _plan(self) -> None:
+        parts = ("planning", "targets", "region", "diagnostic")
+        self.logic.biopsy.plan(*(getattr(self.ui, f"{part}Selector").currentNode() for part in parts))
+
+    def _places(self, case: "Case") -> list[str]:
+        places = [f"{name}: R {r:.1f}, A {a:.1f}, S {s:.1f} mm" for name, (r, a, s) in case.targets_ras_mm.items()]
+        planning = self.logic.registration.planning
+        return [f"The plan, on {planning.GetName()}:", *places] if planning else []
+
+
+class CalibrateForm(_BiopsyForm):
+    step = "calibrate"
+
+    def __init__(self, logic: ProcedureLogic) -> None:
+        super().__init__(logic)
+        ui, biopsy = self.ui, logic.biopsy
+        for widget in (ui.rotationCaption, ui.rotationBox, ui.markersCaption, ui.markersSelector):
+            self.show_if(widget, lambda: self._is_open() and hasattr(biopsy.case.device, "needle_at"))
+        self.show_case(ui.stateLabel, lambda case: case.summary()[:1])
+        self.button(ui.findButton, "biopsy.calibrate", self._find, self.volume_missing)
+        self.show_case(
+            ui.resultLabel, lambda case: shown.summary() if (shown := biopsy.proposal or case.calibration) else []
+        )
+        hint = "Not in use yet. Scroll through the slices: the green outlines must lie on the bright rods or markers."
+        self.show_text(ui.hintLabel, lambda: hint if biopsy.proposal else "")
+        self.button(ui.acceptButton, "biopsy.accept_calibration")
+        self.button(ui.rejectButton, "biopsy.reject_calibration")
+        self.button(ui.doubtButton, "biopsy.doubt_calibration")
+        self.button(ui.keepButton, "biopsy.keep_calibration")
+
+    def _find(self) -> None:
+        ui = self.ui
+        self.logic.biopsy.calibrate(
+            ui.volumeSelector.currentNode(), ui.rotationBox.value, ui.markersSelector.currentNode()
+        )
+
+
+class AimForm(_BiopsyForm):
+    step = "aim"
+
+    def __init__(self, logic: ProcedureLogic) -> None:
+        super().__init__(logic)
+        ui, biopsy = self.ui, logic.biopsy
+        self._names: list[str] = []
+        self._updates.append(self._list_targets)
+        self.value(ui.targetBox, lambda: biopsy.target, biopsy.choose, "biopsy.choose")
+        self.show_case(ui.settingsLabel, lambda case: [case.describe(biopsy.target)] if biopsy.target else [])
+        self.show_case(ui.liveLabel, self._live)
+        self.show_case(ui.resultLabel, lambda case: case.summary())
+        self.robot = RobotForm(logic)
+        ui.robotHolder.layout().addWidget(self.robot.widget)
+        self._updates.append(self.robot.refresh)
+        self.button(
+            ui.connectButton, "start", lambda: self.choose_file("Choose a profile", "Profiles (*.toml)", logic.start)
+        )
+        self.button(ui.disconnectButton, "stop")
+        self.button(ui.patientButton, "biopsy.move_patient")
+        self.show_if(ui.patientButton, lambda: biopsy.virtual)
+
+    def _list_targets(self) -> None:
+        biopsy = self.logic.biopsy
+        if (names := list(biopsy.case.targets_ras_mm) if biopsy.begun else []) != self._names:
+            self._names, box = names, self.ui.targetBox
+            box.clear()
+            box.addItems(["", *names])
+            box.currentText = biopsy.target
+
+    def _live(self, case: "Case") -> list[str]:
+        biopsy = self.logic.biopsy
+        if not (biopsy.target and (needle := biopsy.live_needle)):
+            return []
+        miss = needle.miss(case.targets_ras_mm[biopsy.target], case.device.overshoot_mm)
+        return [f"Expected needle, live: {miss} from the target"]
+
+
+class ConfirmForm(_BiopsyForm):
+    step = "confirm"
+
+    def __init__(self, logic: ProcedureLogic) -> None:
+        super().__init__(logic)
+        ui, biopsy = self.ui, logic.biopsy
+        self.button(
+            ui.findButton,
+            "biopsy.confirm",
+            lambda: biopsy.confirm(ui.volumeSelector.currentNode()),
+            self.volume_missing,
+        )
+        self.show_case(ui.resultLabel, lambda case: [*case.needle_summary(), biopsy.needle_note])
+        self.show_case(ui.hintLabel, self._hints)
+        self.show_case(ui.doubtLabel, lambda case: [case.why_not_calibrated])
+        self.button(ui.doneButton, "biopsy.mark_done")
+        self.button(ui.handButton, "biopsy.place_needle")
+        self.button(ui.retractButton, "biopsy.retract")
+
+    def _hints(self, case: "Case") -> list[str]:
+        if case.miss is None:
+            return []
+        stale = "No registration of this image is approved, so the error is from where the target was before."
+        return [
+            "Check the orange needle, and drag its ends to correct it.",
+            "" if self.logic.biopsy.registered else stale,
+        ]

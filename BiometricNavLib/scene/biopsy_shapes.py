@@ -1,0 +1,84 @@
+"""Surfaces of a biopsy's device, of what it can reach, and of needles, as vtkPolyData in RAS."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import vtk
+
+from BiometricNavLib.scene.vtk_arrays import quadrilaterals
+
+if TYPE_CHECKING:
+    from BiometricNavLib.biopsy.calibration import Calibration
+    from BiometricNavLib.biopsy.case import Device
+    from BiometricNavLib.biopsy.transrectal import Transrectal
+
+_PLATE_MM = 4.0
+
+
+def tubes(ends_ras_mm: np.ndarray, diameter_mm: float) -> Any:
+    """From (tubes, 2, 3)."""
+    lines = vtk.vtkAppendPolyData()
+    for start, end in ends_ras_mm:
+        line = vtk.vtkLineSource()
+        line.SetPoint1(*start)
+        line.SetPoint2(*end)
+        lines.AddInputConnection(line.GetOutputPort())
+    tube = vtk.vtkTubeFilter()
+    tube.SetInputConnection(lines.GetOutputPort())
+    tube.SetRadius(diameter_mm / 2)
+    tube.SetNumberOfSides(20)
+    tube.CappingOn()
+    tube.Update()
+    return tube.GetOutput()
+
+
+def fiducials(device: "Device", calibration: "Calibration") -> Any:
+    diameter_mm = device.frame.rod_diameter_mm if hasattr(device, "frame") else device.marker_diameter_mm
+    return tubes(calibration.fiducials_ras_mm, diameter_mm)
+
+
+def manipulator(device: "Device", calibration: "Calibration") -> Any:
+    """The probe, or a short sleeve for each of the template's holes."""
+    if hasattr(device, "frame"):
+        ends_mm, diameter_mm = device.holes_mm.reshape(-1, 1, 3) - np.outer([_PLATE_MM, 0], [0, 0, 1]), 3.0
+    else:
+        ends_mm, diameter_mm = device.probe_ends_mm[None], 2 * device.probe_radius_mm
+    return tubes(_placed(calibration, ends_mm), diameter_mm)
+
+
+def reach(device: "Device", calibration: "Calibration") -> Any:
+    """Where a target can be."""
+    if hasattr(device, "frame"):
+        holes_mm, half_mm = device.holes_mm.reshape(-1, 3), np.abs([device.column_step_mm, device.row_step_mm]) / 2
+        (x0, y0), (x1, y1) = holes_mm[:, :2].min(axis=0) - half_mm, holes_mm[:, :2].max(axis=0) + half_mm
+        depths_mm = holes_mm[0, 2] + np.array([0, device.max_depth_mm - device.overshoot_mm])
+        rings = np.array(
+            [[(x, y, z) for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0))] for z in depths_mm]
+        )
+        return quadrilaterals(_placed(calibration, np.r_[_between(rings), rings[:, :4]]))
+    return quadrilaterals(_between(_transrectal_rings(device, calibration)))
+
+
+def _transrectal_rings(device: "Transrectal", calibration: "Calibration") -> np.ndarray:
+    """(rotations, corners, 3): at each rotation, the fan of needles from the probe's surface to the greatest depth."""
+    origin, axis = calibration.frame_to_ras[:3, 3], calibration.frame_to_ras[:3, 2]
+    rings = []
+    for rotation_deg in np.linspace(*device.rotation_range_deg, 49):
+        near, far = [], []
+        for angle_deg in np.linspace(*device.angle_range_deg, 9):
+            needle = device.needle_at(calibration, rotation_deg, angle_deg, device.max_depth_mm - device.overshoot_mm)
+            sine = math.sqrt(1 - (needle.direction_ras @ axis) ** 2)
+            outside_mm = np.linalg.norm(np.cross(needle.tip_ras_mm - origin, axis)) - device.probe_radius_mm
+            near.append(needle.core_ras_mm(max(float(outside_mm), 0) / sine))
+            far.append(needle.tip_ras_mm)
+        rings.append([*near, *far[::-1], near[0]])
+    return np.array(rings)
+
+
+def _between(rings: np.ndarray) -> np.ndarray:
+    return np.stack([rings[:-1, :-1], rings[:-1, 1:], rings[1:, 1:], rings[1:, :-1]], axis=2).reshape(-1, 4, 3)
+
+
+def _placed(calibration: "Calibration", points_mm: np.ndarray) -> np.ndarray:
+    return points_mm @ calibration.frame_to_ras[:3, :3].T + calibration.frame_to_ras[:3, 3]

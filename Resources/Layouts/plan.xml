@@ -1,0 +1,58 @@
+<layout type="vertical" split="true">
+  <item splitSize="500">
+    <layout type="horizontal" split="true">
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavDiagnosticAxial">
+          <property name="viewlabel" action="default">Diagnostic axial</property>
+          <property name="viewgroup" action="default">7150</property>
+          <property name="viewcolor" action="default">#F34A33</property>
+          <property name="orientation" action="default">Axial</property>
+        </view>
+      </item>
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavDiagnosticSagittal">
+          <property name="viewlabel" action="default">Diagnostic sagittal</property>
+          <property name="viewgroup" action="default">7150</property>
+          <property name="viewcolor" action="default">#EDD54C</property>
+          <property name="orientation" action="default">Sagittal</property>
+        </view>
+      </item>
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavDiagnosticCoronal">
+          <property name="viewlabel" action="default">Diagnostic coronal</property>
+          <property name="viewgroup" action="default">7150</property>
+          <property name="viewcolor" action="default">#6EB04B</property>
+          <property name="orientation" action="default">Coronal</property>
+        </view>
+      </item>
+    </layout>
+  </item>
+  <item splitSize="500">
+    <layout type="horizontal" split="true">
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavBiopsyAxial">
+          <property name="viewlabel" action="default">Axial</property>
+          <property name="viewgroup" action="default">7000</property>
+          <property name="viewcolor" action="default">#F34A33</property>
+          <property name="orientation" action="default">Axial</property>
+        </view>
+      </item>
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavBiopsySagittal">
+          <property name="viewlabel" action="default">Sagittal</property>
+          <property name="viewgroup" action="default">7000</property>
+          <property name="viewcolor" action="default">#EDD54C</property>
+          <property name="orientation" action="default">Sagittal</property>
+        </view>
+      </item>
+      <item splitSize="333">
+        <view class="vtkMRMLSliceNode" singletontag="BiometricNavBiopsyCoronal">
+          <property name="viewlabel" action="default">Coronal</property>
+          <property name="viewgroup" action="default">7000</property>
+          <property name="viewcolor" action="default">#6EB04B</property>
+          <property name="orientation" action="default">Coronal</property>
+        </view>
+      </item>
+    </layout>
+  </item>
+</layout>
