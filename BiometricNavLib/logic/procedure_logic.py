@@ -23,6 +23,7 @@ from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.history import History
 from BiometricNavLib.logic.registration import Registration
 from BiometricNavLib.logic.robot import Robot
+from BiometricNavLib.logic.steps import BIOPSY
 from BiometricNavLib.logic.vessels import Vessels
 
 _Path = str | os.PathLike[str]
@@ -37,6 +38,10 @@ class ProcedureLogic(LogicBase):
         self.robot: Robot = Robot(self)
         self.biopsy: Biopsy = Biopsy(self)
         self.vessels: Vessels = Vessels(self)
+
+    @property
+    def table_is_outdated(self) -> bool:
+        return bool(self.registration.retraining)
 
     # Set up
 
@@ -57,6 +62,9 @@ class ProcedureLogic(LogicBase):
         self, *, automatic: bool = True, record_path: _Path | None = None, **suite_settings: Any
     ) -> None:
         """Start a virtual patient and scanner, and the engine. If `automatic`, go on to train, verify and image."""
+        if self.settings.procedure == BIOPSY:
+            self.biopsy.start_virtual(automatic=automatic, record_path=record_path, **suite_settings)
+            return
         activities = self._prepare("start_virtual_suite")
         settings = activities.virtual_settings(self, suite_settings)
         self.stop()
@@ -88,6 +96,9 @@ class ProcedureLogic(LogicBase):
 
     def train(self, seconds: float | None = None, *, new_reference: bool = False) -> None:
         """Train on the scanner's navigator. The organ frame's zero is kept, unless `new_reference` is set."""
+        if self.table_is_outdated:
+            self.registration.retrain(seconds, new_reference=new_reference)
+            return
         activities = self._prepare("train")
         options = {"seconds": self.settings.training_s if seconds is None else seconds} | self._training_options()
         self.begin("training", activities.train(self, "train", new_reference=new_reference, **options))

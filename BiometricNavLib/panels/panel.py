@@ -8,6 +8,7 @@ from BiometricNavLib.errors import FileError
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.panels.baselines import BaselinesForm
+from BiometricNavLib.panels.biopsy import AimForm, CalibrateForm, ConfirmForm, PlanForm
 from BiometricNavLib.panels.cine import CineForm
 from BiometricNavLib.panels.form import Form, StepForm
 from BiometricNavLib.panels.register import RegisterForm
@@ -28,6 +29,10 @@ STEP_FORMS = [
     TrackForm,
     BaselinesForm,
     TemperatureForm,
+    PlanForm,
+    CalibrateForm,
+    AimForm,
+    ConfirmForm,
     RegisterForm,
     VesselsForm,
     ReviewForm,
