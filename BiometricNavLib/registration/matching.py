@@ -1,0 +1,143 @@
+"""How well the planning volume explains the current patches, and which way each pixel pulls.
+
+In every small window, current = gain x planning + offset + noise, each with its own gain, offset and noise level. So
+shading and contrast, even reversed, do not matter, and a window that does not fit has little say. Pixels that stand
+out from the fit, as a needle's void does, are weighted down.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from BiometricNavLib.registration.patches import Patches
+from BiometricNavLib.registration.volume import Volume, gaussian_rows
+
+_FAINTEST = 1e-4
+"""The variance of a window without detail, as a share of the image's."""
+_MODEL_ERROR = 0.01
+"""The share of a window's variance that even a perfect alignment is not trusted to explain."""
+_OUTLIER = 2.5
+
+
+class Windows:
+    """Overlapping Gaussian windows on each patch, one width apart."""
+
+    def __init__(self, shape: tuple[int, ...], sigma_pixels: float) -> None:
+        self._rows, self._columns = (
+            gaussian_rows(n, np.linspace(0, n - 1, int(n / sigma_pixels / 1.2) + 2), sigma_pixels) for n in shape[-2:]
+        )
+        self._to_rows, self._to_columns = self._rows / self._rows.sum(axis=0), self._columns / self._columns.sum(axis=0)
+
+    def pool(self, pixels: np.ndarray) -> np.ndarray:
+        return self._rows @ pixels @ self._columns.T
+
+    def spread(self, windows: np.ndarray) -> np.ndarray:
+        return self._to_rows.T @ windows @ self._to_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A pixel's cost changes by -pull g.d + stiffness (g.d)^2 / 2 for a small move d, where g is its gradient."""
+
+    gradients: np.ndarray
+    """(3, pixels)."""
+    pull: np.ndarray
+    stiffness: np.ndarray
+    explained: np.ndarray
+    """Each pixel's squared local correlation."""
+    counted: np.ndarray
+    """Each pixel's weight: 0 outside either image and where neither has detail."""
+
+    @property
+    def similarity(self) -> float:
+        return float(self.explained @ self.counted / (self.counted.sum() + 1e-9))
+
+
+class Matcher:
+    def __init__(self, planning: Volume, patches: Patches, weights: np.ndarray, window_mm: float) -> None:
+        """`weights` (pixels,) says how much each pixel matters."""
+        self.planning, self.patches = planning, patches
+        self.weights = weights.reshape(patches.values.shape) * patches.filled
+        self._inliers = np.ones_like(self.weights)
+        self._windows = Windows(patches.values.shape, max(window_mm / patches.pixel_mm, 1.5))
+        self.used = np.flatnonzero(self.weights > 0)
+        self.points_ras_mm = patches.points_ras_mm.take(self.used, axis=1)
+
+    def posed(self, pose: np.ndarray) -> np.ndarray:
+        return pose[:3, :3].astype(np.float32) @ self.points_ras_mm + pose[:3, 3:].astype(np.float32)
+
+    def curvature(self, match: Match, moves_mm: np.ndarray) -> float:
+        """The cost's second derivative along these moves (3, pixels)."""
+        return float(np.square((match.gradients * moves_mm).sum(axis=0)) @ match.stiffness)
+
+    def match(self, moved_ras_mm: np.ndarray, *, learn_outliers: bool = True) -> Match:
+        """For `points_ras_mm` (3, pixels) at these places in the planning volume."""
+        return self._compare(*self.planning.sample(moved_ras_mm), learn_outliers)
+
+    def similarity_through(self, moved_ras_mm: np.ndarray, knots: np.ndarray, levels: np.ndarray) -> float:
+        """If the planning volume's grey levels went through a curve."""
+        sampled, gradients, inside = self.planning.sample(moved_ras_mm)
+        return self._compare(np.interp(sampled, knots, levels), gradients, inside, learn_outliers=False).similarity
+
+    def _compare(self, sampled: np.ndarray, gradients: np.ndarray, inside: np.ndarray, learn_outliers: bool) -> Match:
+        current, planned, counted = self.patches.values, self._on_patches(sampled), self._on_patches(inside)
+        counted *= self.weights
+        weights = counted * self._inliers
+        pool, spread = self._windows.pool, self._windows.spread
+
+        mass = pool(weights) + 1e-6
+        weighted_current, weighted_planned = weights * current, weights * planned
+        mean_current, mean_planned = pool(weighted_current) / mass, pool(weighted_planned) / mass
+        var_current = np.maximum(pool(weighted_current * current) / mass - mean_current**2, 0) + _FAINTEST
+        var_planned = np.maximum(pool(weighted_planned * planned) / mass - mean_planned**2, 0) + _FAINTEST
+        covariance = pool(weighted_current * planned) / mass - mean_current * mean_planned
+        gain = covariance / var_planned
+        offset = mean_current - gain * mean_planned
+        explained = np.minimum(gain * covariance / var_current, 1)
+        noise = var_current * (1 - explained + _MODEL_ERROR)
+
+        trust = gain / noise
+        stiffness = spread(trust * gain)
+        pull = current * spread(trust) - planned * stiffness - spread(trust * offset)
+        misfit = (current - spread(gain) * planned - spread(offset)) / np.sqrt(spread(noise))
+        if learn_outliers:
+            self._inliers = 1 / (1 + np.square(misfit / _OUTLIER))
+        weights *= _independence(misfit * weights)
+        counted *= spread((np.maximum(var_current, var_planned) > 4 * _FAINTEST).astype(np.float32))
+        fields = weights * pull, weights * stiffness, spread(explained), counted
+        return Match(gradients, *(field.take(self.used) for field in fields))
+
+    def contrast(self, moved_ras_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The curve, as knots and values, that best turns the planning volume's grey levels into the current ones."""
+        sampled, _, inside = self.planning.sample(moved_ras_mm)
+        knots = np.unique(np.percentile(sampled, [0.2, 8, 20, 35, 50, 65, 80, 90, 96, 99.8]))
+        if len(knots) < 3:
+            return np.array([-30, 30]), np.array([-30, 30])
+        ramps = [self._on_patches(np.clip(sampled, low, high)) for low, high in pairwise(knots)]
+        weights = self._on_patches(inside) * self.weights * self._inliers
+        pool, spread = self._windows.pool, self._windows.spread
+        details = np.stack([*ramps, self.patches.values])
+        mass = pool(weights) + 1e-6
+        details -= spread(pool(details * weights) / mass)
+        weights /= spread(np.sqrt(pool(details[-1] ** 2 * weights) / mass + _FAINTEST))
+        rows = details.reshape(len(details), -1)
+        products = ((rows * weights.ravel()) @ rows.T).astype(float)
+        bends = np.diff(np.eye(len(ramps)), axis=0)
+        normal = products[:-1, :-1] + 1e-3 * np.trace(products[:-1, :-1]) * bends.T @ bends
+        slopes = np.linalg.lstsq(normal, products[:-1, -1])[0]
+        return knots, np.cumsum([0, *slopes * np.diff(knots)])
+
+    def _on_patches(self, values: np.ndarray) -> np.ndarray:
+        pixels = np.zeros_like(self.weights)
+        pixels.ravel()[self.used] = values
+        return pixels
+
+
+def _independence(misfit: np.ndarray) -> float:
+    """How many independent measurements a pixel is worth, from the correlation of neighbours' misfits."""
+    power = float(np.vdot(misfit, misfit)) + 1e-9
+    flat = misfit.ravel()
+    neighbours = np.clip([flat[lag:] @ flat[:-lag] / power for lag in (1, misfit.shape[2])], 0.1, 0.95)
+    # A Gaussian correlation r^(lag^2) sums to sqrt(pi / -ln r).
+    return float(np.prod(np.sqrt(-np.log(neighbours) / np.pi)))

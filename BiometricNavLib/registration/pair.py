@@ -1,0 +1,85 @@
+"""The planning volume and the current images about the region, at each level of detail."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk  # noqa: N813
+
+from BiometricNavLib.registration.matching import Matcher
+from BiometricNavLib.registration.patches import Patches, as_acquired, cut_patches
+from BiometricNavLib.registration.points import posed
+from BiometricNavLib.registration.region import Region
+from BiometricNavLib.registration.volume import Volume
+
+
+class UntrustedError(Exception):
+    """The images cannot be registered. Its message becomes the result's reason."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """For a gland. All but the margin grow with the region."""
+
+    step_mm: float
+    blur_mm: float
+    window_mm: float
+    margin_mm: float
+    """How much of the surroundings counts."""
+
+
+SEARCH = Level(3, 1.5, 8, 22)
+MIDDLE = Level(2, 1, 5, 12)
+FINE = Level(1, 0.4, 3, 12)
+
+_KEPT_MM = 55.0
+_SLACK_MM = 12.0
+"""Room for the fit to move pixels in."""
+_NO_OVERLAP = "The current images do not overlap the region: are they of this patient, in the same table position?"
+
+
+class Pair:
+    def __init__(self, planning: sitk.Image, current: Sequence[sitk.Image], region: Region, start: np.ndarray) -> None:
+        self.region, self.scale = region, region.coarseness
+        self.outline_ras_mm = region.some_points(1000)
+        self._planning = Volume.of(planning).around(self.outline_ras_mm, _KEPT_MM).standardised()
+        if not np.ptp(self._planning.around(self.outline_ras_mm, 0).values):
+            raise UntrustedError("The planning volume is blank in the region.")
+        outline = posed(np.linalg.inv(start), self.outline_ras_mm)
+        self._current = [as_acquired(Volume.of(image)).around(outline, _KEPT_MM).standardised() for image in current]
+        for number, image in enumerate(self._current, 1):
+            if image.values.size and not np.ptp(image.values):
+                raise UntrustedError(f"Current image {number} is blank about the region.")
+        self.voxel_mm = max(self._planning.spacing_mm.max(), *(i.spacing_mm[1:].max() for i in self._current))
+        self._levels: dict[Level, Volume] = {}
+
+    def planning(self, level: Level) -> Volume:
+        if level not in self._levels:
+            blur_mm = level.blur_mm * self.scale
+            near = self._planning.around(
+                self.outline_ras_mm, _KEPT_MM if level == SEARCH else level.margin_mm + _SLACK_MM
+            )
+            self._levels[level] = near.smoothed(blur_mm, max(blur_mm, self.scale / 2)).refined(max(blur_mm, self.scale))
+        return self._levels[level]
+
+    def patches(self, level: Level, pose: np.ndarray) -> tuple[Patches, np.ndarray]:
+        """What the pose brings near the region, and how much each pixel matters."""
+        outline = posed(np.linalg.inv(pose), self.outline_ras_mm)
+        step_mm, blur_mm = level.step_mm * self.scale, level.blur_mm * self.scale
+        if patches := cut_patches(self._current, outline, level.margin_mm, step_mm, blur_mm):
+            weights = self.region.nearness(patches.posed(pose), level.margin_mm) * patches.filled.ravel()
+            if np.count_nonzero(weights) > 20:
+                return patches, weights
+        raise UntrustedError(_NO_OVERLAP)
+
+    def matcher(self, level: Level, pose: np.ndarray) -> Matcher:
+        return Matcher(self.planning(level), *self.patches(level, pose), level.window_mm * self.scale)
+
+    def adopt_contrast(self, matcher: Matcher, moved_ras_mm: np.ndarray) -> None:
+        """Give the planning volume the current images' grey levels, if a curve explains them better than a line."""
+        before = matcher.match(moved_ras_mm).similarity
+        knots, levels = matcher.contrast(moved_ras_mm)
+        if matcher.similarity_through(moved_ras_mm, knots, levels) > before + 0.02:
+            near = self._planning.around(self.outline_ras_mm, FINE.margin_mm + _SLACK_MM)
+            self._planning = Volume(np.interp(near.values, knots, levels).astype(np.float32), near.kji_to_ras)
+            self._levels.clear()
