@@ -16,6 +16,7 @@ from BiometricNavLib.logic.availability import idle, not_training, running, scan
 from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.feature import Feature
 from BiometricNavLib.logic.settings import SettingsNode
+from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.scene.plan_nodes import PlanNodes
 from BiometricNavLib.scene.registration_views import RegistrationViews
 
@@ -39,6 +40,7 @@ class RegistrationSettings:
     needle_ras: list[float] | None = None
     planning_slices: int = 21
     planning_spacing_mm: float = 3.0
+    n_attempts: int = 0
 
 
 def _planned(logic: "ProcedureLogic") -> str:
@@ -80,7 +82,6 @@ class Registration(Feature):
         self.plan, self.views = logic.views.add(PlanNodes), logic.views.add(RegistrationViews)
         self.attempt: Attempt | None = None
         """The one that awaits a decision."""
-        self.n_attempts = 0
         self.retraining = ""
         """What an approval has left to do before tracking: train with the "same" reference, or with a "new" one."""
         self.on_approved: list[Callable[[], None]] = []
@@ -144,9 +145,11 @@ class Registration(Feature):
         is_new = planning is not self.planning
         self.plan.choose(planning=planning, region=region, targets=targets)
         self.change_settings(segment=segment)
+        self.views.outline(region)
         if is_new and self.attempt:
             self.reject()
-        self.show()
+        elif not self.attempt:
+            self.show()
 
     def set_needle(self, direction: str | ArrayLike | None) -> None:
         """The direction of insertion, along and across which each target's displacement is then given."""
@@ -222,7 +225,7 @@ class Registration(Feature):
 
     def poll(self) -> None:
         status = self.logic.status
-        if status.state == "lost":
+        if status.state == "lost" and "register" in PROCEDURES[self.logic.settings.procedure]:
             self._lost_from_s, self._lost_at_s = min(self._lost_from_s, status.time_s), status.time_s
         elif status.state != "tracking" or status.time_s - self._lost_at_s > _RECOVERED_S:
             self._lost_from_s = math.inf
@@ -236,7 +239,7 @@ class Registration(Feature):
 
     def reset(self) -> None:
         self.discard()
-        self.n_attempts, self.recorded, self._in_step = 0, None, False
+        self.recorded, self._in_step = None, False
 
     def _prepare(self, action: str) -> ModuleType:
         self.logic.require(f"registration.{action}")

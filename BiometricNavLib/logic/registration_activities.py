@@ -89,6 +89,7 @@ def approve(owner: Registration) -> None:
             logic.set_target(aimed_mm[0], status.focus_ras_mm)
         if status.plane_to_organ is not None:
             session.command("set_plane", plane_to_organ=old_to_new @ status.plane_to_organ)
+        logic.thermometry.move_anatomy(old_to_new)
         logic.views.hide_image()
     fill_transform(owner.plan.gather(), transform)
     owner.plan.shift_riders(old_to_new)
@@ -160,10 +161,10 @@ def _attempt(
         raise InputError("The planning volume was deleted meanwhile.")
     if owner.attempt:
         reject(owner)
-    owner.n_attempts += 1
+    owner.change_settings(n_attempts=owner.settings.n_attempts + 1)
     attempt = Attempt(
         owner,
-        owner.n_attempts,
+        owner.settings.n_attempts,
         method,
         transform=transform,
         images=images,

@@ -62,8 +62,6 @@ class Attempt:
             return "Restart the engine first, so that its target moves too."
         if self.frame and self.frame != organ_frame(self.owner):
             return "The engine or its table has changed since these slices were taken. Take new ones."
-        if logic.status.temperature and not hasattr(logic.thermometry, "move_anatomy"):
-            return "The dose cannot be moved."
         if not (self.valid or self.by_hand):
             return "This attempt is not valid. Retry, or correct it by hand."
         return ""

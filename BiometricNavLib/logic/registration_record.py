@@ -1,7 +1,8 @@
 """Keeps the plan, and each attempt with its images and its fate, in the procedure's record."""
 
+import zlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
@@ -11,11 +12,13 @@ from BiometricNavLib.logic.registration_inputs import planning_image
 from BiometricNavLib.procedure.catalogue import Link, ObjectVersion
 from BiometricNavLib.procedure.contents import Points
 from BiometricNavLib.procedure.keeper import BEFORE_START
+from BiometricNavLib.registration.images import ijk_to_ras_of
 from BiometricNavLib.scene.itk_transforms import transform_of
 
 if TYPE_CHECKING:
     from BiometricNavLib.logic.registration import Registration
 
+_PLANNING = "planning volume"
 _UNMEASURED_MM = 1.0
 """The uncertainty of a transform that comes with none."""
 
@@ -24,8 +27,6 @@ _UNMEASURED_MM = 1.0
 class RecordedPlan:
     owner: "Registration"
     planning: ObjectVersion
-    content: tuple[Any, ...]
-    """Tells whether the planning volume is still the one that was kept."""
     _attempt: Attempt | None = None
     _images: list[ObjectVersion] = field(default_factory=list)
     _link: Link | None = None
@@ -75,13 +76,18 @@ class RecordedPlan:
 
 
 def recorded_plan(owner: "Registration") -> RecordedPlan:
-    """Keep the planning volume, unless this record has it already."""
+    """Keep the planning volume, unless this record has it already, perhaps from before the scene was reopened."""
     keeper, image = owner.logic.history.keeper, planning_image(owner)
-    content = owner.planning, sitk.Hash(image), *np.round([*image.GetOrigin(), *image.GetDirection()], 4)
-    if not (owner.recorded and owner.recorded.content == content and keeper.has(owner.recorded.planning)):
-        version = keeper.keep("planning volume", image, original_s=BEFORE_START if owner.approved else None)
+    geometry = np.rint(100 * ijk_to_ras_of(image)).astype(np.int64)
+    details = {"checksum": f"{zlib.crc32(sitk.GetArrayViewFromImage(image).data, zlib.crc32(geometry.data)):08x}"}
+    with keeper.read() as axes:
+        kept = axes.versions(_PLANNING) if _PLANNING in axes.names() else []
+    if (version := next((each for each in kept if each.details == details), None)) is None:
+        version = keeper.keep(_PLANNING, image, original_s=BEFORE_START if owner.approved else None, details=details)
         if owner.approved:  # in another record
             earlier = transform_of(owner.approved)
             keeper.keep_registration(version, keeper.now_s(), earlier, uncertainty_mm=_UNMEASURED_MM, approved=True)
-        owner.recorded = RecordedPlan(owner, version, content)
-    return owner.recorded
+    last = owner.recorded
+    if last is None or (last.planning.id, last.planning.kept_s) != (version.id, version.kept_s):
+        last = owner.recorded = RecordedPlan(owner, version)
+    return last

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import slicer
 
-from BiometricNavLib.scene.framing import aim_slice
+from BiometricNavLib.scene.framing import aim_slice, frame_slice
 from BiometricNavLib.scene.nodes import Node, Nodes
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.views import Views
@@ -19,7 +19,7 @@ _PREFIX = "Attempt/"
 HAND, FOUND, PRESENT, TARGETS = (_PREFIX + name for name in ("Hand", "Found", "Present", "Targets"))
 _ROWS = ("Before", "After", "Deformation")
 _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
-_MOVED_COLOUR = (1.0, 0.85, 0.1)
+_MOVED_COLOUR = (0.3, 1.0, 0.4)
 
 
 class RegistrationViews:
@@ -34,12 +34,20 @@ class RegistrationViews:
         volume.CreateDefaultDisplayNodes()
         return volume
 
+    def outline(self, region: Node | None) -> None:
+        """A filled region would hide the tissue by which an attempt is judged."""
+        display = region and region.GetDisplayNode()
+        if isinstance(display, slicer.vtkMRMLMarkupsDisplayNode):
+            display.SetFillVisibility(False)
+        elif isinstance(display, slicer.vtkMRMLSegmentationDisplayNode):
+            display.SetVisibility2DFill(False)
+
     def show_plan(self, planning: Node | None, centre_ras_mm: np.ndarray, width_mm: float) -> None:
         for _, column, view, composite in self._cells():
             composite.SetBackgroundVolumeID(planning and planning.GetID())
             composite.SetForegroundVolumeID(None)
             view.SetOrientation(_ORIENTATIONS[column])
-            _frame(view, centre_ras_mm, width_mm)
+            frame_slice(view, centre_ras_mm, width_mm)
 
     def transform(self, role: str) -> Node:
         """HAND is the operator's rigid correction. FOUND hangs from it, and PRESENT is what was last approved."""
@@ -87,7 +95,7 @@ class RegistrationViews:
                 aim_slice(view, image)
                 normal = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2]
                 through_mm = centre_ras_mm - normal * ((centre_ras_mm - ijk_to_world(image)[:3, 3]) @ normal)
-            _frame(view, through_mm, width_mm)
+            frame_slice(view, through_mm, width_mm)
         if (found := self.find(FOUND)) and (views := self._view_ids("Deformation")):
             arrows = self._display(found, views)
             arrows.SetVisibility(True)
@@ -146,13 +154,6 @@ class RegistrationViews:
         display.AutoWindowLevelOff()
         display.SetWindowLevelMinMax(0, 2.2 * float(tissue[tissue >= tissue.mean() / 2].mean()) if tissue.size else 1)
         return volume
-
-
-def _frame(view: Node, centre_ras_mm: np.ndarray, width_mm: float) -> None:
-    pixels = np.maximum(view.GetDimensions()[:2], 1)
-    view.SetXYZOrigin(0, 0, 0)
-    view.JumpSliceByCentering(*centre_ras_mm)
-    view.SetFieldOfView(*pixels * width_mm / pixels.min(), view.GetFieldOfView()[2])
 
 
 def _style_targets(display: Node) -> None:

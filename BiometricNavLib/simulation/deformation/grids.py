@@ -1,15 +1,14 @@
 """SimpleITK images, whose frame is LPS, addressed by points in RAS."""
 
 import numpy as np
-import SimpleITK as sitk
+import SimpleITK as sitk  # noqa: N813
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import LPS_TO_RAS
+from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of
+from BiometricNavLib.registration.points import FLIP, posed
 
-FLIP = np.diag(LPS_TO_RAS)[:3]
-"""Multiplies points from LPS to RAS, and back."""
 _AXIAL = np.eye(3)
 
 
@@ -40,8 +39,7 @@ def image_like(grid: sitk.Image, voxels: np.ndarray) -> sitk.Image:
 
 def sample(image: sitk.Image, points_ras_mm: np.ndarray) -> np.ndarray:
     """Linear interpolation at (..., 3) points; zero outside. A vector image adds a last axis."""
-    steps_mm = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    indices = np.moveaxis((points_ras_mm * FLIP - image.GetOrigin()) @ np.linalg.inv(steps_mm).T, -1, 0)[::-1]
+    indices = np.moveaxis(posed(np.linalg.inv(ijk_to_ras_of(image)), points_ras_mm), -1, 0)[::-1]
     voxels = sitk.GetArrayViewFromImage(image)
     if voxels.ndim == 3:
         return ndimage.map_coordinates(voxels, indices, float, order=1)
@@ -50,9 +48,7 @@ def sample(image: sitk.Image, points_ras_mm: np.ndarray) -> np.ndarray:
 
 def smooth_mask(gland: sitk.Image, margin_mm: float = 6.0) -> tuple[sitk.Image, np.ndarray]:
     """The gland on a 1 mm grid around it, with its surface at 0.5; and its centroid in RAS."""
-    if not isinstance(gland, sitk.Image) or gland.GetDimension() != 3 or gland.GetNumberOfComponentsPerPixel() != 1:
-        raise InputError("The gland must be a three-dimensional SimpleITK mask.")
-    inside, shape = gland != 0, sitk.LabelShapeStatisticsImageFilter()
+    inside, shape = checked_image("The gland's mask", gland) != 0, sitk.LabelShapeStatisticsImageFilter()
     shape.ComputePerimeterOff()
     shape.Execute(inside)
     if not shape.HasLabel(1):

@@ -39,9 +39,9 @@ class Load:
 
 
 def random_load(rng: np.random.Generator) -> Load:
-    """A mostly anterior push. Nine in ten displace the gland by up to 2.1 to 5.6 mm, as in the thesis's table 3-6."""
+    """A mostly anterior push. The sizes are those at which 30 give the dislocation of the thesis's table 3-6."""
     right, superior = rng.normal(0, 0.15, 2)
-    return Load((right, 1, superior), largest_mm=rng.uniform(1.9, 5.8))
+    return Load((right, 1, superior), largest_mm=rng.uniform(2.0, 7.0))
 
 
 def press(mesh: BodyMesh, load: Load) -> np.ndarray:

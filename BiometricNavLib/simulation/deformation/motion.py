@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-import SimpleITK as sitk
+import SimpleITK as sitk  # noqa: N813
 from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import checked_point
-from BiometricNavLib.simulation.deformation.grids import FLIP, blank_grid, image_like, sample, smooth_mask, voxel_points
+from BiometricNavLib.registration.points import FLIP, checked_points, to_planning
+from BiometricNavLib.simulation.deformation.grids import blank_grid, image_like, sample, smooth_mask, voxel_points
 from BiometricNavLib.simulation.deformation.mechanics import Load, press
 from BiometricNavLib.simulation.deformation.mesh import BodyMesh, body_mesh
 
@@ -46,19 +47,21 @@ class Motion:
         return replace(self, shift_ras_mm=checked_point("shift_ras_mm", shift_ras_mm), rotation=rotation)
 
     def to_planning(self, points_ras_mm: ArrayLike) -> np.ndarray:
-        offsets_mm = np.atleast_2d(points_ras_mm) - self.centre_ras_mm - self.shift_ras_mm
+        offsets_mm = checked_points("The points", points_ras_mm) - self.centre_ras_mm - self.shift_ras_mm
         deformed_mm = offsets_mm @ self.rotation.as_matrix() + self.centre_ras_mm
         return deformed_mm + sample(self.field, deformed_mm) * FLIP
 
     def to_current(self, points_ras_mm: ArrayLike) -> np.ndarray:
-        planned_mm = np.atleast_2d(points_ras_mm)
-        deformed_mm = planned_mm.astype(float)
+        planned_mm = checked_points("The points", points_ras_mm)
+        deformed_mm = planned_mm.copy()
         for _ in range(200):
             miss_mm = deformed_mm + sample(self.field, deformed_mm) * FLIP - planned_mm
             if np.abs(miss_mm).max(initial=0) < 1e-4:
                 break
             deformed_mm -= 0.7 * miss_mm
-        return self.rotation.apply(deformed_mm - self.centre_ras_mm) + self.centre_ras_mm + self.shift_ras_mm
+        else:
+            raise InputError("The deformation is too steep to invert at one of these points.")
+        return (deformed_mm - self.centre_ras_mm) @ self.rotation.as_matrix().T + self.centre_ras_mm + self.shift_ras_mm
 
     @cached_property
     def transform(self) -> sitk.Transform:
@@ -70,8 +73,7 @@ class Motion:
 
     def errors_mm(self, transform: sitk.Transform) -> np.ndarray:
         """The target registration error at each gland point, of a transform from current to planning points."""
-        found_mm = [transform.TransformPoint(point) for point in (self._current_points_mm * FLIP).tolist()]
-        return np.linalg.norm(found_mm * FLIP - self.gland_points_ras_mm, axis=1)
+        return np.linalg.norm(to_planning(transform, self._current_points_mm) - self.gland_points_ras_mm, axis=1)
 
     def image(
         self, volume: sitk.Image, like: sitk.Image | None = None, noise: float = 0.0, seed: int = 0

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import SimpleITK as sitk
+import SimpleITK as sitk  # noqa: N813
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.geometry import checked_point
-from BiometricNavLib.simulation.deformation.grids import FLIP, blank_grid, image_like, voxel_points
+from BiometricNavLib.registration.points import FLIP
+from BiometricNavLib.simulation.deformation.grids import blank_grid, image_like, voxel_points
 
 GLAND_RADII_MM = (22.0, 17.0, 19.0)
 _LESIONS_RAS_MM = np.array([[12.0, -9, -3], [-11, -8, 6], [-5, 8, -6]])
