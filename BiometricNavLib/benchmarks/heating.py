@@ -2,7 +2,8 @@
 
 The real tracker steers the plane and the focus, and the thermometry process's own code measures the record. The gel
 moves 65 mm. It takes 200 s of baselines, then 8.3 W for 60 s and 60 s of cooling. Each frame's peak is set against that
-of a still gel with other noise. The thesis's figures are from a real phantom.
+of a still gel with other noise. Noise alone moves one such slope by 0.01 or more, so three runs are pooled. The
+thesis's figures are from a real phantom.
 """
 
 from dataclasses import replace
@@ -17,15 +18,16 @@ from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_6, SuiteSetti
 _POWER_W, _HEATING_S, _COOLING_S = 8.3, 60.0, 60.0
 _BASELINES_S = 200.0
 """Six frames last nearly one stroke, so it takes this long for each line to be seen all along it."""
-_STILL = replace(EXPERIMENT_3_6, amplitude_mm=0.1, seed=1)
+_MOVING = [replace(EXPERIMENT_3_6, seed=seed) for seed in (0, 2, 4)]
 
 
 def measure(_: Path | None) -> list[Figure]:
     # The navigators see the whole phantom, over a longer stroke.
-    table = trained_table(replace(EXPERIMENT_3_6, field_of_view_mm=256, amplitude_mm=75), 40, 1.0)
-    still_c, figures = _peaks_c(_STILL, None, "riding"), []
+    tables = [trained_table(replace(each, field_of_view_mm=256, amplitude_mm=75), 40, 1.0) for each in _MOVING]
+    still = [replace(each, amplitude_mm=0.1, seed=each.seed + 1) for each in _MOVING]
+    still_c, figures = np.concatenate([_peaks_c(each, None, "riding") for each in still]), []
     for mode in ("riding", "steered"):
-        peaks_c = _peaks_c(EXPERIMENT_3_6, table, mode)
+        peaks_c = np.concatenate([_peaks_c(each, table, mode) for each, table in zip(_MOVING, tables, strict=True)])
         valid = np.isfinite(peaks_c + still_c)
         slope = float(np.polyfit(still_c[valid], peaks_c[valid], 1)[0])
         r_squared = float(np.corrcoef(still_c[valid], peaks_c[valid])[0, 1] ** 2)

@@ -35,6 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--columns", help="which columns of that file hold the position")
     parser.add_argument("--phase-sign", type=int, choices=[1, -1], help="1 (the default) if heating lowers the phase")
     parser.add_argument("--body", type=float, default=37.0, metavar="C", help="temperature of the baselines (37)")
+    parser.add_argument("--fat", type=Path, metavar="FILE", help="a NRRD or NIfTI label map of fat, left unmeasured")
+    parser.add_argument("--fat-suppressed", action="store_true", help="the sequence suppresses fat, or there is none")
     group = parser.add_argument_group("the scan (each is taken from the files unless given)")
     group.add_argument("--echo-time", dest="echo_time_s", type=float, metavar="S", help="in seconds, such as 0.0117")
     group.add_argument("--field", dest="field_t", type=float, metavar="T")
@@ -67,18 +69,23 @@ def run(options: Namespace) -> None:
     numbers = range(n_slices) if options.slice is None else [options.slice]
     folders = {number: options.out / (f"slice-{number}" if n_slices > 1 else "") for number in numbers}
     outputs = [folder / name for folder in folders.values() for name in (*_MAPS.values(), _CURVE)]
-    inputs = filter(None, [options.input, options.magnitude, options.positions])
+    inputs = filter(None, [options.input, options.magnitude, options.positions, options.fat])
     check_outputs([*outputs, options.out / _REPORT], inputs)
 
     for number, folder in folders.items():
         series = phase.time_series(number)
         arguments = _arguments(options, phase, series)
-        doubts = [doubt for doubt in _doubts(options, series) if doubt not in notes]
-        print_notes(doubts)
-        notes += doubts
+        # Geometry that the files state is kept, so that the maps lie on the images.
+        ijk_to_ras = series.ijk_to_ras * ([1] * 4 if series.pixel_mm else [options.pixel_mm] * 2 + [1, 1])
+        fat_mask = _fat_mask(options.fat, series, ijk_to_ras) if options.fat else None
         with progress_bar() as progress:
-            heating = temperature(series.images, progress=progress, **arguments)
-        _write_results(folder, heating, series, options.pixel_mm)
+            heating = temperature(series.images, fat_mask=fat_mask, progress=progress, **arguments)
+        doubts = [*_doubts(options, series), *heating.notes]
+        if fat_mask is not None and not fat_mask.any():
+            doubts.append(f"The label map of fat lies outside slice {number}.")
+        print_notes(doubts := [doubt for doubt in doubts if doubt not in notes])
+        notes += doubts
+        _write_results(folder, heating, ijk_to_ras)
         title = f"Slice {number}" if n_slices > 1 else "Heating"
         print_lines([title] * (n_slices > 1) + findings(heating, arguments["pixel_mm"]))
         sections += heating_sections(title, heating, series.images, arguments)
@@ -118,7 +125,19 @@ def _arguments(options: Namespace, phase: "PhaseImages", series: "TimeSeries") -
         "method": options.method,
         "phase_sign": options.phase_sign or 1,
         "body_c": options.body,
+        "fat_suppressed": options.fat_suppressed,
     }
+
+
+def _fat_mask(path: Path, series: "TimeSeries", ijk_to_ras: "np.ndarray") -> "np.ndarray":
+    from BiometricNavLib.engine.thermal.regions import fat_in_images, packed_fat
+    from BiometricNavLib.files.stored import reading
+    from BiometricNavLib.files.volumes import open_volumes
+
+    with reading(path):
+        labels = open_volumes(path)
+    fat = packed_fat({"mask": labels.values.any(axis=(0, -1)), "ijk_to_organ": labels.ijk_to_ras})
+    return fat_in_images(fat, series.images.shape[1:], ijk_to_ras)
 
 
 def _positions_mm(options: Namespace, n_frames: int) -> "np.ndarray":
@@ -151,12 +170,10 @@ def _doubts(options: Namespace, series: "TimeSeries") -> list[str]:
     ]
 
 
-def _write_results(folder: Path, heating: "Heating", series: "TimeSeries", pixel_mm: float | None) -> None:
+def _write_results(folder: Path, heating: "Heating", ijk_to_ras: "np.ndarray") -> None:
     from BiometricNavLib.files.nrrd_maps import write_map
     from BiometricNavLib.files.tables import write_csv
 
-    # Geometry that the files state is kept, so that the maps lie on the images.
-    ijk_to_ras = series.ijk_to_ras if series.pixel_mm else series.ijk_to_ras * [pixel_mm, pixel_mm, 1, 1]
     for name, file in _MAPS.items():
         values = getattr(heating, name)
         write_map(folder / file, values, ijk_to_ras, name, heating.times_s if values.ndim == 3 else None)

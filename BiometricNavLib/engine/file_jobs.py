@@ -68,16 +68,25 @@ def track_file(echoes: str, table: bytes, options: dict[str, Any], progress: Pro
 
 
 def measure_temperature(
-    path: str, options: dict[str, Any], out: str, progress: Progress, placed: dict[str, Any] | None = None
+    path: str,
+    options: dict[str, Any],
+    out: str,
+    progress: Progress,
+    placed: dict[str, Any] | None = None,
+    fat: Any = None,
 ) -> dict[str, Any]:
-    """Measure one slice, and save its maps in the folder `out`. `placed` has the geometry and times of bare arrays."""
+    """Measure all slices or one, into the folder `out`. `placed` has the geometry and times of bare arrays."""
+    from BiometricNavLib.engine.thermal.regions import fat_in_images
     from BiometricNavLib.files.phase import read_phase
     from BiometricNavLib.files.phase_images import UNPLACED, PhaseImages
     from BiometricNavLib.thermometry.series import temperature
 
     reading, choice, given = _share_out(options, read_phase, PhaseImages.time_series, temperature)
     phase = read_phase(path, progress=progress, **reading)
-    series, notes = phase.time_series(**choice), [note for note in phase.notes if not (placed and note == UNPLACED)]
+    series = phase.time_series(**choice) if choice else phase.volume_series()
+    if len(series.images) <= given["baselines"] and series.images.ndim == 4:
+        raise InputError("The slices have no frame after the baselines; if the third axis is time, give as_frames=1.")
+    notes = [note for note in phase.notes if not (placed and note == UNPLACED)]
     if placed:
         series = replace(series, pixel_mm=tuple(np.linalg.norm(placed["ijk_to_ras"][:3, 1::-1], axis=0)), **placed)
     stated = {name: getattr(series, name) for name in ("echo_time_s", "field_t", "pixel_mm")}
@@ -91,14 +100,17 @@ def measure_temperature(
     settings: dict[str, Any] = stated | {"valid": series.valid} | given
     if missing := [_SCAN_WORDS[name] for name in stated if settings[name] is None]:
         raise InputError(" ".join([f"The images do not state {' or '.join(missing)}: give what is missing.", *notes]))
-    heat = temperature(series.images, progress=progress, **settings)
+    row_mm, column_mm = np.broadcast_to(settings["pixel_mm"], 2)
+    ijk_to_ras = series.ijk_to_ras if series.pixel_mm else series.ijk_to_ras * [column_mm, row_mm, 1, 1]
+    if fat:
+        settings["fat_mask"] = fat_in_images(fat, series.images.shape[1:], ijk_to_ras)
+    heat = temperature(series.images, progress=progress, axes=("slices",) * (series.images.ndim - 3), **settings)
     if not heat.valid[given["baselines"] :].any():
         raise InputError(f"No frame after the baselines could be measured. {heat.reasons[-1]}")
     np.savez(Path(out, "maps.npz"), magnitude=np.abs(series.images), **{name: getattr(heat, name) for name in _MAPS})
-    row_mm, column_mm = np.broadcast_to(settings["pixel_mm"], 2)
     hottest = np.nanargmax(heat.peak_c)
     return {
-        "ijk_to_ras": series.ijk_to_ras if series.pixel_mm else series.ijk_to_ras * [column_mm, row_mm, 1, 1],
+        "ijk_to_ras": ijk_to_ras,
         "curve": [heat.times_s, heat.peak_c, heat.peak_uncertainty_c],
         "reasons": heat.reasons,
         "summary": [
@@ -106,6 +118,6 @@ def measure_temperature(
             f"Frames: {len(heat.valid)}, of which {np.sum(~heat.valid)} invalid",
             f"Echo time {1e3 * settings['echo_time_s']:g} ms, field {settings['field_t']:.3g} T",
             *(f"ALARM at {alarm.time_s:.1f} s: {alarm.message}" for alarm in heat.alarms),
-            *(f"Note: {note}" for note in notes),
+            *(f"Note: {note}" for note in (*heat.notes, *notes)),
         ],
     }

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from BiometricNavLib.errors import FileError, InputError
+from BiometricNavLib.files.slice_stacks import stack_of
 
 MAX_PIXELS = 2**28
 """Of all the images read, counting each coil: 4,096 images of 256 x 256."""
@@ -119,6 +120,24 @@ class PhaseImages:
             self.field_t,
             self.ijk_to_ras[chosen[0]],
             _pixel_mm(self.ijk_to_ras[chosen[0]]) if self.has_pixel_size else None,
+        )
+
+    def volume_series(self) -> TimeSeries:
+        """All slices, as images of (frames, slices, rows, columns) with the middle slice's times; or the only one."""
+        slices = [self.time_series(number) for number in range(self.slices.max() + 1)]
+        if len(slices) == 1:
+            return slices[0]
+        stack = stack_of([each.ijk_to_ras for each in slices])
+        if stack is None or len({(len(each.images), each.echo_time_s) for each in slices}) > 1:
+            raise InputError(
+                "The slices are not parallel and evenly spaced, or differ in their frames: "
+                f"choose one from 0 to {len(slices) - 1} with slice_number=."
+            )
+        return replace(
+            slices[len(slices) // 2],
+            images=np.stack([slices[number].images for number in stack[0]], axis=1),
+            valid=np.all([each.valid for each in slices], axis=0),
+            ijk_to_ras=stack[1],
         )
 
 

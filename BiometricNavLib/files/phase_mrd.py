@@ -11,11 +11,12 @@ import numpy as np
 from ismrmrd.hdf5 import image_header_dtype
 
 from BiometricNavLib.errors import FileError, LinkError
-from BiometricNavLib.files.mrd_kspace import coil_weights, reconstructions
+from BiometricNavLib.files.mrd_kspace import reconstructions
 from BiometricNavLib.files.phase_images import UNPLACED, Image, Scan, check_size, field_from, occurrences
 from BiometricNavLib.files.phase_scale import MAGNITUDE_ONLY, Scale, to_radians
 from BiometricNavLib.link.framing import UnusedMessageError
 from BiometricNavLib.link.mrd_convert import SIEMENS_TICK_S, TickClock, image_from_mrd
+from BiometricNavLib.mri.coils import coil_weights
 from BiometricNavLib.progress import Progress
 
 _MAGNITUDE, _PHASE, _REAL, _IMAGINARY, _COMPLEX = 1, 2, 3, 4, 5

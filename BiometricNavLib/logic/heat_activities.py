@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.engine.thermal.regions import packed_fat
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic.activities import task
 from BiometricNavLib.logic.activity import Activity, Stage, in_worker
 from BiometricNavLib.logic.base import LogicBase
 from BiometricNavLib.logic.phase_nodes import write_phase_nodes
+from BiometricNavLib.logic.region_masks import region_mask
 from BiometricNavLib.logic.steps import RECORDED
 from BiometricNavLib.scene.heat_maps import PeakCurve
 
@@ -35,7 +37,12 @@ def check_sonication(logic: LogicBase, seconds: float) -> Activity[None]:
 
 def measure(logic: LogicBase, source: Any, options: dict[str, Any]) -> Activity[None]:
     settings = logic.settings
+    options = dict(options)
+    fat, segment = options.pop("fat", None), options.pop("segment", None)
     options = {"method": settings.thermometry_method, "body_c": settings.body_c} | options
+    if fat is not None:
+        mask, ijk_to_ras = region_mask(fat, segment, None)
+        fat = packed_fat({"mask": mask, "ijk_to_organ": ijk_to_ras})
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(source, str | os.PathLike):
             if isinstance(magnitude := options.get("magnitude"), str | os.PathLike):
@@ -45,7 +52,7 @@ def measure(logic: LogicBase, source: Any, options: dict[str, Any]) -> Activity[
             arguments = {"path": str(Path(source).absolute()), "options": options}
         else:
             arguments = write_phase_nodes(source, options, Path(scratch))
-        result = yield from in_worker("measure_temperature", out=scratch, **arguments)
+        result = yield from in_worker("measure_temperature", out=scratch, fat=fat, **arguments)
         with np.load(Path(scratch, "maps.npz")) as stored:
             maps = dict(stored)
     curve = PeakCurve(*result["curve"])

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import SimpleITK as sitk  # noqa: N813
 import slicer
 
 from BiometricNavLib.errors import InputError
@@ -17,7 +18,7 @@ _SAME_MM = 0.02
 
 class _Frames(NamedTuple):
     values: np.ndarray
-    """(frames, rows, columns)."""
+    """(frames, slices, rows, columns)."""
     ijk_to_ras: np.ndarray
     times_s: np.ndarray | None
 
@@ -31,22 +32,28 @@ def write_phase_nodes(node: Any, options: dict[str, Any], scratch: Path) -> dict
         raise InputError("A volume does not state the scale of its phase: choose it (phase_scale=).")
     if imaginary is not None and magnitude is not None:
         raise InputError("Give a magnitude with a phase, or an imaginary part with a real one; not both.")
-    first = _frames(node, *choice)
-    values = first.values
+    first = node_frames(node, *choice)
+    if len(first.values) == 1:
+        raise InputError(
+            f"{node.GetName()!r} has one frame: choose a sequence, or as_frames=1 if its third axis is time."
+        )
+    arrays = {"phase": first.values}
     if (partner := imaginary or magnitude) is not None:
         if partner is node:
             raise InputError(f"{node.GetName()!r} is given twice.")
-        second = _frames(partner, *choice)
+        second = node_frames(partner, *choice)
         _check_pair(first, second, one_frame_serves=imaginary is None)
-        if imaginary is None:
-            np.save(scratch / "magnitude.npy", second.values)
-            options["magnitude"] = str(scratch / "magnitude.npy")
-        else:
-            values = (values + 1j * second.values).astype(np.complex64)
-            options.pop("phase_scale", None)
-    np.save(scratch / "phase.npy", values)
+        arrays["magnitude"], options["magnitude"] = second.values, str(scratch / "magnitude.nrrd")
+        if imaginary is not None:
+            arrays = {
+                "phase": np.arctan2(second.values, first.values),
+                "magnitude": np.hypot(first.values, second.values),
+            }
+            options["phase_scale"] = "radians"
+    for name, values in arrays.items():
+        sitk.WriteImage(sitk.GetImageFromArray(values, isVector=False), str(scratch / f"{name}.nrrd"))
     return {
-        "path": str(scratch / "phase.npy"),
+        "path": str(scratch / "phase.nrrd"),
         "options": options,
         "placed": {"ijk_to_ras": first.ijk_to_ras, "times_s": first.times_s},
     }
@@ -55,7 +62,7 @@ def write_phase_nodes(node: Any, options: dict[str, Any], scratch: Path) -> dict
 def _check_pair(first: _Frames, second: _Frames, *, one_frame_serves: bool) -> None:
     shape, other = first.values.shape, second.values.shape
     if other != shape and not (one_frame_serves and other == (1, *shape[1:])):
-        raise InputError(f"The two inputs differ in frames, rows or columns: {shape} and {other}.")
+        raise InputError(f"The two inputs differ in frames, slices, rows or columns: {shape} and {other}.")
     if not np.allclose(first.ijk_to_ras, second.ijk_to_ras, atol=_SAME_MM):
         raise InputError("The two inputs differ in position, orientation or pixel size.")
     timed = first.times_s is not None and second.times_s is not None and other == shape
@@ -63,9 +70,9 @@ def _check_pair(first: _Frames, second: _Frames, *, one_frame_serves: bool) -> N
         raise InputError("The two sequences' frames have different times.")
 
 
-def _frames(node: Any, slice_number: int | None, as_frames: bool) -> _Frames:
+def node_frames(node: Any, slice_number: int | None, as_frames: bool) -> _Frames:
     if not isinstance(node, slicer.vtkMRMLVolumeNode | slicer.vtkMRMLSequenceNode):
-        raise InputError("With a node as the phase, each input must be a scalar volume or a sequence of them.")
+        raise InputError("Where one input is a node, each must be a scalar volume or a sequence of them.")
     name, (sequence, shown) = repr(node.GetName()), _sequence_and_proxy(node)
     volumes = [sequence.GetNthDataNode(n) for n in range(sequence.GetNumberOfDataNodes())] if sequence else [node]
     images: list[Any] = [each.GetImageData() if each.IsA("vtkMRMLScalarVolumeNode") else None for each in volumes]
@@ -78,15 +85,15 @@ def _frames(node: Any, slice_number: int | None, as_frames: bool) -> _Frames:
         raise InputError(f"The frames of {name} lie in different places; if the plane was steered, give as_frames=1.")
     arrays = [slicer.util.arrayFromVolume(each) for each in volumes]
     if sequence is None and as_frames:
-        frames = list(arrays[0])
+        frames = list(arrays[0][:, None])
+    elif slice_number is None:
+        frames = arrays
+    elif slice_number in range(len(arrays[0])):
+        frames = [each[int(slice_number), None] for each in arrays]
+        ijk_to_ras[:, 3] += slice_number * ijk_to_ras[:, 2]
     else:
-        last = len(arrays[0]) - 1
-        if (number := 0 if slice_number is None and not last else slice_number) not in range(last + 1):
-            hint = ", or as_frames=1 if its third axis is time" * (sequence is None)
-            raise InputError(f"Choose a slice of {name} with slice_number=, from 0 to {last}{hint}.")
-        frames = [each[int(number)] for each in arrays]  # type: ignore[arg-type]
-        ijk_to_ras[:, 3] += number * ijk_to_ras[:, 2]
-    check_size(len(frames), len(frames) * frames[0].size)
+        raise InputError(f"The slices of {name} are numbered from 0 to {len(arrays[0]) - 1}; not {slice_number!r}.")
+    check_size(len(frames) * len(frames[0]), len(frames) * frames[0].size)
     placement = placement_of(shown, None) if shown else np.eye(4)
     return _Frames(np.array(frames, np.float32), placement @ ijk_to_ras, sequence and _times_s(sequence))
 

@@ -7,6 +7,7 @@ import numpy as np
 import slicer
 
 from BiometricNavLib.arrays import positive_number, real_array
+from BiometricNavLib.engine.thermal.regions import moved_regions
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.heat_display import HeatDisplay
@@ -19,6 +20,8 @@ from BiometricNavLib.scene.organ import with_parents
 
 if TYPE_CHECKING:
     from BiometricNavLib.logic.base import LogicBase
+
+_SCAN = ("echo_time_s", "field_t", "fat_suppressed", "phase_scale")
 
 
 class Thermometry:
@@ -36,15 +39,16 @@ class Thermometry:
         return live_reading(self._logic.status)
 
     @property
-    def scan(self) -> dict[str, float]:
-        """The echo time and field, 0 until given. The virtual scanner's are never saved, lest a real one get them."""
-        source = self._logic.suite.settings if self._logic.suite else self._logic.settings
-        return {"echo_time_s": source.echo_time_s, "field_t": source.field_t}
+    def scan(self) -> dict[str, Any]:
+        """What the operator has said of the sequence. The virtual scanner's is never saved, lest a real one get it."""
+        if suite := self._logic.suite:
+            return {name: getattr(suite.settings, name) for name in _SCAN[:2]} | {"fat_suppressed": True}
+        return {name: getattr(self._logic.settings, name) for name in _SCAN}
 
     def record_baselines(self, seconds: float | None = None, fat: Any = None, segment: str | None = None) -> None:
         """Image the unheated organ through several breaths, then measure every frame. It replaces earlier baselines.
 
-        `fat` is a region, as at end expiration, to leave unmeasured.
+        `fat` is a region, as at end expiration, to leave unmeasured. Without one, set `fat_suppressed`.
         """
         self._prepare("record_baselines")
         from BiometricNavLib.logic.activities import record_baselines
@@ -112,6 +116,13 @@ class Thermometry:
             raise InputError(f"There is no limit named {name!r}.")
         self._send_limits([each for each in self.limits if each["name"] != name])
 
+    def move_anatomy(self, old_to_new: np.ndarray) -> None:
+        """Take heat, dose and the organ's limits along with a patient who has shifted within the organ frame."""
+        if session := self._logic.session:
+            session.command("move_anatomy", old_to_new=old_to_new)
+            self.limits = moved_regions(self.limits, old_to_new)
+            self._heat.show_limits(self.limits)
+
     def forget_limits(self) -> None:
         """Limits end with their engine."""
         self.limits = []
@@ -154,8 +165,8 @@ class Thermometry:
     def measure(self, source: Any, baselines: int, **options: Any) -> None:
         """Measure a file, a folder, or a volume or sequence of phase, whose first `baselines` frames are unheated.
 
-        `options` are those of `read_phase` and `temperature`, and `slice_number`. With a node, `magnitude` is a node
-        too; or `source` is the real part, and `imaginary` the other.
+        `options` are those of `read_phase` and `temperature`, `slice_number`, and a region of `fat` with its
+        `segment`. With a node, `magnitude` is a node too; or `source` is the real part, and `imaginary` the other.
         """
         work = self._prepare("measure").measure(self._logic, source, options | {"baselines": baselines})
         self._logic.begin("the temperature", work)

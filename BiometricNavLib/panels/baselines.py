@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from BiometricNavLib.files.phase_scale import SCALES
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 from BiometricNavLib.panels.form import StepForm
 from BiometricNavLib.thermometry.settings import METHODS
+
+_NO_SCALE = "none: complex images or k-space"
 
 
 class BaselinesForm(StepForm):
@@ -26,8 +29,27 @@ class BaselinesForm(StepForm):
         ui.methodBox.addItems(list(METHODS))
         self.setting(ui.methodBox, "thermometry_method")
         self.setting(ui.secondsBox, "baselines_s")
+        self.value(
+            ui.suppressedBox,
+            lambda: heat.scan["fat_suppressed"],
+            lambda suppressed: logic.change_settings(fat_suppressed=suppressed),
+            "describe_scan",
+        )
+        ui.scaleBox.addItems([_NO_SCALE, *SCALES])
+        self.value(
+            ui.scaleBox,
+            lambda: heat.scan.get("phase_scale") or _NO_SCALE,
+            lambda scale: logic.change_settings(phase_scale="" if scale == _NO_SCALE else scale),
+            "describe_scan",
+        )
+        fat = ui.fatSelector.currentNode
         self.button(
-            ui.recordButton, "record_baselines", lambda: heat.record_baselines(fat=ui.fatSelector.currentNode())
+            ui.recordButton,
+            "record_baselines",
+            lambda: heat.record_baselines(fat=fat()),
+            lambda: (
+                "" if fat() or heat.scan["fat_suppressed"] else "Choose the fat's region, or say that it is suppressed."
+            ),
         )
         self.show(ui.recordButton, text=lambda: "New baselines" if logic.status.temperature else "Record baselines")
         self.button(ui.stopButton, "stop_thermometry", heat.stop)

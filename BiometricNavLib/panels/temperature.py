@@ -140,6 +140,8 @@ class TemperatureForm(StepForm):
             "field_t": ui.fieldBox.value,
             "frame_interval_s": ui.intervalBox.value,
             "phase_sign": (1, -1)[ui.signBox.currentIndex],
+            "fat": ui.fatSelector.currentNode(),
+            "fat_suppressed": ui.suppressedBox.checked,
             "baselines": round(ui.baselinesBox.value),
         }
         options = {name: value for name, value in given.items() if value or name == "baselines"}

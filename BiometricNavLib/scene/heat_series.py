@@ -57,14 +57,16 @@ class HeatSeries:
     ) -> Iterator[float]:
         """Yield the fraction done after each frame. The earlier result is replaced only at the end.
 
-        `maps` has magnitude, change_c and uncertainty_c as (frames, rows, columns), and the three doses.
+        `maps` has magnitude, change_c and uncertainty_c as (frames, rows, columns) or (frames, slices, rows, columns),
+        and the three doses.
         """
+        shape = (1, *maps["dose_cem43"].shape)[-3:]
         sequences = [slicer.vtkMRMLSequenceNode() for _ in _SEQUENCES]
         for frame, time_s in enumerate(curve.times_s):
             volumes = [*(slicer.vtkMRMLScalarVolumeNode() for _ in range(3)), slicer.vtkMRMLLabelMapVolumeNode()]
             for volume, name in zip(volumes, ("magnitude", "change_c", "uncertainty_c"), strict=False):
-                fill_volume(volume, maps[name][frame, None], ijk_to_ras)
-            fill_volume(volumes[3], *hatching(np.isnan(maps["change_c"][frame, None]), ijk_to_ras), np.uint8)
+                fill_volume(volume, maps[name][frame].reshape(shape), ijk_to_ras)
+            fill_volume(volumes[3], *hatching(np.isnan(maps["change_c"][frame].reshape(shape)), ijk_to_ras), np.uint8)
             for sequence, volume in zip(sequences, volumes, strict=True):
                 sequence.SetDataNodeAtValue(volume, f"{time_s:.4f}")
             yield (frame + 1) / len(curve.times_s)
@@ -73,8 +75,8 @@ class HeatSeries:
         nodes.remove(BROWSER)
         for key, name in _DOSES.items():
             dose = nodes.get(f"Series/{key}", "vtkMRMLScalarVolumeNode", f"Series {name} CEM43")
-            fill_volume(dose, maps[key][None], ijk_to_ras)
-        overlay.show_dose(maps["dose_lower_cem43"][None], ijk_to_ras)
+            fill_volume(dose, maps[key].reshape(shape), ijk_to_ras)
+        overlay.show_dose(maps["dose_lower_cem43"].reshape(shape), ijk_to_ras)
         image = nodes.get(IMAGE, "vtkMRMLScalarVolumeNode", "Series magnitude")
         uncertainty = nodes.get("Series/uncertainty_c", "vtkMRMLScalarVolumeNode", "Series uncertainty")
         browser = nodes.get(BROWSER, "vtkMRMLSequenceBrowserNode", "Temperature series")

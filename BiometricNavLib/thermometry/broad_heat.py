@@ -21,7 +21,7 @@ class BroadHeat:
     def __init__(self, drift: Drift, rad_per_c: float) -> None:
         self._drift, self._rad_per_c = drift, rad_per_c
         self._trend = DriftTrend(len(drift.terms_rad))
-        self._broad, self._sign = False, 0
+        self._broad, self._sign, self.largest_drift_c = False, 0, 0.0
 
     def note_baseline(self, time_s: float, step_rad: float | None) -> None:
         """A baseline's mean phase against the one before it; None where they cannot be compared."""
@@ -43,7 +43,8 @@ class BroadHeat:
         self._broad = state.heated and bool(step_sign or is_broad(change_c, measured, self._broad))
         if not self._broad:
             drift.allow_curvature()
-            self._trend.add(time_s, drift.terms_rad / self._rad_per_c)
+            self._trend.add(time_s, terms_c := drift.terms_rad / self._rad_per_c)
+            self.largest_drift_c = float(max([self.largest_drift_c, *terms_c[:1]], key=abs))
             return self._levelled(state, change_c, step_sign), 0.0
         self._trend.drop_unsettled()
         terms_c, trend_c2 = self._trend.forecast(time_s)

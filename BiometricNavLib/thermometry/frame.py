@@ -19,6 +19,17 @@ class Alarm:
 
 
 @dataclass(frozen=True, eq=False)
+class Warmth:
+    """The heat that remains at a time, to start another thermometer from. Maps are (slices, rows, columns)."""
+
+    time_s: float
+    change_c: np.ndarray
+    variance_c2: np.ndarray
+    tissue: np.ndarray
+    """The diffusivity and the rate of loss, as learnt so far."""
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
     """Maps are (rows, columns), or (slices, rows, columns), and NaN where unmeasured. Changes are from body_c."""
 

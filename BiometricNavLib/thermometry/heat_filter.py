@@ -72,6 +72,10 @@ class HeatFilter:
             rows, columns = np.indices(shape)
             self._threshold[np.hypot(rows - focus[0], columns - focus[1]) <= 2.5] = _FOCUS_THRESHOLD
 
+    def start_warm(self, change_c: np.ndarray, tissue: np.ndarray, time_s: float) -> None:
+        self.state.add_everywhere(change_c)
+        self.state.tissue, self._time_s = tissue, time_s
+
     def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
         """The heat that remains at a time, and its variance, with the power off and the baselines new."""
         self.state.switch_off()

@@ -15,6 +15,11 @@ from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, Thermome
 from BiometricNavLib.thermometry.thermometer import Thermometer
 
 BASELINE = "baseline"
+_NO_FAT = (
+    "Fat is taken to be absent or suppressed: any that is not reads as unheated, with no dose, however hot it is. "
+    "Mask it, or state that it is suppressed."
+)
+_NOTED_DRIFT_C = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,8 @@ class Heating:
     """As given, or as found."""
     alarms: tuple[Alarm, ...]
     """Each alarm, at the frame where it began."""
+    notes: tuple[str, ...] = ()
+    """What was assumed, where that could hide heat."""
 
 
 def temperature(
@@ -63,14 +70,16 @@ def temperature(
     method: str = "default",
     phase_sign: int = 1,
     body_c: float = 37.0,
+    fat_mask: np.ndarray | None = None,
+    fat_suppressed: bool = False,
     progress: Progress = no_progress,
     **more_settings: Any,
 ) -> Heating:
     """Measure complex images (frames, rows, columns), of which the first `baselines` are unheated.
 
-    Give `frame_interval_s` or `times_s`. Times, positions, directions and `valid` have one row a frame. Other keywords
-    are fields of `ThermometrySettings`, such as `fat_mask`, and `axes=("slices", "coils")` for images of
-    (frames, slices, coils, rows, columns).
+    Give `frame_interval_s` or `times_s`. Times, positions, directions and `valid` have one row a frame. Without
+    `fat_mask` or `fat_suppressed`, the result's notes say that there was taken to be no fat. Other keywords are fields
+    of `ThermometrySettings`, such as `axes=("slices", "coils")` for images of (frames, slices, coils, rows, columns).
     """
     if unknown := more_settings.keys() - ThermometrySettings.__dataclass_fields__.keys():
         raise InputError(f"Thermometry has no setting named {', '.join(sorted(unknown))}.")
@@ -82,6 +91,7 @@ def temperature(
         method,
         phase_sign,
         body_c,
+        fat_mask=fat_mask,
         frame_interval_s=frame_interval_s,
         **more_settings,
     )
@@ -142,7 +152,15 @@ def temperature(
         state=next((state for state in (HEATING, NO_HEATING) if state in states), INVALID),
         focus=frame.focus,
         alarms=tuple(alarms),
+        notes=_notes(fat_mask is not None or fat_suppressed, thermometer.largest_drift_c),
     )
+
+
+def _notes(fat_is_known: bool, drift_c: float) -> tuple[str, ...]:
+    notes = [] if fat_is_known else [_NO_FAT]
+    if abs(drift_c) > _NOTED_DRIFT_C:
+        notes.append(f"The whole image changed by up to {drift_c:+.0f} C, which was removed as drift of the field.")
+    return tuple(notes)
 
 
 def _per_frame(name: str, values: ArrayLike | None, count: int, most_axes: int = 1) -> list[Any]:

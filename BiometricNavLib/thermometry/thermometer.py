@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from copy import deepcopy
 from statistics import median_low
 
 import numpy as np
@@ -12,7 +13,7 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms, summits_of
 from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, blended, checked_position
 from BiometricNavLib.thermometry.dose import DoseMeter
-from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame
+from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame, Warmth
 from BiometricNavLib.thermometry.heat_filter import HeatFilter
 from BiometricNavLib.thermometry.phase import PhaseMap, phase_map
 from BiometricNavLib.thermometry.referenceless import Referenceless
@@ -42,20 +43,28 @@ class Thermometer:
     centre of k-space. A direction is the sign of the position's rate of change.
     """
 
-    def __init__(self, settings: ThermometrySettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: ThermometrySettings, warmth: Warmth | None = None) -> None:
+        """`warmth` is the heat already in the tissue, on these images' pixels; it needs the default method."""
+        self.settings, self._warmth = settings, warmth
         self._shape: tuple[int, ...] = ()
         self._time_s = -math.inf
         self._intervals_s: deque[float] = deque(maxlen=9)
         self._running_peak_c = math.nan
         self._focus, self._focus_c = settings.focus, 0.0
         self._dose: DoseMeter | None = None
+        self._estimators: list[HeatFilter | Referenceless | Subtraction] = []
         self._carried_variance: np.ndarray = np.zeros(0)
         self.invalidate_baselines("There are no baselines.")
 
     @property
     def coverage(self) -> Coverage:
         return self._baselines.coverage
+
+    @property
+    def largest_drift_c(self) -> float:
+        """Of the mean over a slice, with its sign: heat that is the same everywhere would be removed with it."""
+        filters = [each for each in self._estimators if isinstance(each, HeatFilter)]
+        return max((each.broad.largest_drift_c for each in filters), key=abs, default=0.0)
 
     def rebaseline(self) -> None:
         """Start new baselines, with the power off. The heat that remains carries over; dose and peak persist."""
@@ -97,6 +106,16 @@ class Thermometer:
             self._noted_baselines += 1
             mean_c = 0.0 if self._reference_heat_c is None else self._reference_heat_c
             self._reference_heat_c = mean_c + (self._rest() - mean_c) / self._noted_baselines
+
+    def foreseen(self, time_s: float) -> tuple[Warmth, np.ndarray]:
+        """The heat at a later time with the power off, and the dose and its bounds by then. For the default method."""
+        later = deepcopy(self)
+        later._tick(time_s)
+        change_c = later._rest()
+        filters = [each for each in later._estimators if isinstance(each, HeatFilter)]
+        tissue = filters[int(change_c.max(axis=(1, 2)).argmax())].state.tissue
+        doses = later._dose.read(time_s) if later._dose else np.zeros((3, *change_c.shape))
+        return Warmth(time_s, change_c, later._carried_variance, tissue), doses
 
     def update(
         self,
@@ -262,6 +281,14 @@ class Thermometer:
         self._fat = np.broadcast_to(fat, shape)
         self._carried_variance = np.zeros(shape, np.float32)
         self._shape = (slices, coils, *plane)
+        if warmth := self._warmth:
+            for estimator, change_c in zip(self._estimators, warmth.change_c, strict=True):
+                assert isinstance(estimator, HeatFilter)
+                estimator.start_warm(change_c, warmth.tissue, warmth.time_s)
+            self._carried_variance = warmth.variance_c2.astype(np.float32)
+            self._dose = DoseMeter(shape, settings.body_c, warmth.time_s)
+            warm_c = np.where((warmth.change_c > 1) & ~self._fat, warmth.change_c, np.nan)
+            self._dose.add(warm_c, np.sqrt(self._carried_variance), warmth.time_s, math.inf)
 
     def _estimator(self, plane: tuple[int, ...]) -> HeatFilter | Referenceless | Subtraction:
         settings = self.settings

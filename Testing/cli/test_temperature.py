@@ -14,8 +14,7 @@ SCAN = ["--echo-time", 0.0117, "--field", 1.5, "--pixel", 1.5, "--frame-interval
 
 @pytest.fixture(scope="module")
 def heated():
-    """The first heated frame, 2.2 C in a spot one pixel wide, is found only half the time at an SNR of 40."""
-    return heated_series(matrix=40, field_of_view_mm=60, focus=(17, 23), n_frames=24, baselines=5, peak_c=25, snr=70)
+    return heated_series(matrix=40, field_of_view_mm=60, focus=(17, 23), n_frames=24, baselines=5, peak_c=25, snr=40)
 
 
 @pytest.fixture

@@ -78,7 +78,7 @@ class ThermalBench(Bench):
 
     def baselines(self, seconds=7, **settings):
         self.command("set_target", target_organ_mm=LESION_MM, reach_mm=30)
-        return self.task("record_baselines", seconds=seconds, **SCAN | settings)
+        return self.task("record_baselines", seconds=seconds, **SCAN | {"fat_suppressed": True} | settings)
 
     def sonicate(self, power_w, seconds, mode="steered"):
         self.command("arm")

@@ -1,3 +1,4 @@
+import nrrd
 import numpy as np
 import pytest
 
@@ -81,7 +82,8 @@ def test_what_nodes_leave_open_is_asked_for(logic):
     moved = add_sequence(scene, "moved", phases, ijk_to_ras=heating.IJK_TO_RAS + np.eye(4, k=3))
     for source, options, cause in [
         (phase, {"phase_scale": None}, "scale of its phase"),
-        (stack, {}, "slice_number.*as_frames"),
+        (stack, {}, "one frame.*as_frames"),
+        (phase, {"slice_number": 1}, "from 0 to 0"),
         (phase, {"magnitude": moved}, "differ in position"),
         (phase, {"imaginary": add_sequence(scene, "short", phases[:5], range(5))}, "differ in frames"),
         (phase, {"imaginary": add_sequence(scene, "late", phases, heating.TIMES_S + 3)}, "different times"),
@@ -107,6 +109,6 @@ def test_a_proxy_volume_stands_for_its_sequence_where_it_is_shown(logic, tmp_pat
     slicer.util.updateTransformMatrixFromArray(shift, np.eye(4) + 5 * np.eye(4, k=3))
     browser.GetProxyNode(sequence).SetAndObserveTransformNodeID(shift.GetID())
     job = write_phase_nodes(browser.GetProxyNode(sequence), {"phase_scale": "radians"}, tmp_path)
-    np.testing.assert_allclose(np.load(job["path"]), np.angle(IMAGES), atol=1e-6)
+    np.testing.assert_allclose(nrrd.read(job["path"], index_order="C")[0][:, 0], np.angle(IMAGES), atol=1e-6)
     np.testing.assert_allclose(job["placed"]["times_s"], heating.TIMES_S / 1000)
     np.testing.assert_allclose(job["placed"]["ijk_to_ras"][:3, 3], (15, -7, 50))

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from Testing.logic import heating
 from Testing.panels.test_panel import ROOT, open_step, press
@@ -36,7 +37,10 @@ def test_baselines_need_an_echo_time_and_a_field_that_nobody_guessed(desktop, mo
     assert (ui.section.text, ui.echoTimeBox.value, ui.fieldBox.value) == ("5. Baselines", 0, 0)
     desktop.fill_in(ui.echoTimeBox, 11.7)
     desktop.fill_in(ui.fieldBox, 2.89)
-    np.testing.assert_allclose(list(module.logic.thermometry.scan.values()), [0.0117, 2.89])
+    assert not module.logic.thermometry.scan["fat_suppressed"]
+    desktop.click(ui.suppressedBox)
+    desktop.fill_in(ui.scaleBox, "siemens")
+    assert list(module.logic.thermometry.scan.values()) == [pytest.approx(0.0117), 2.89, True, "siemens"]
 
 
 def test_the_console_examples_of_temperature_run(module):

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
-from BiometricNavLib.engine.thermal.regions import checked_regions, packed_fat
+from BiometricNavLib.engine.thermal.regions import checked_regions, moved_regions, packed_fat
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import checked_point
+from BiometricNavLib.files.phase_scale import named_scale
+from BiometricNavLib.geometry import checked_point, checked_pose
 from BiometricNavLib.link.json_lines import JsonLines, json_line
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.temperatures import KIND, NAME
@@ -33,17 +34,36 @@ class ThermalCommands:
         method: str = "default",
         body_c: float = 37.0,
         fat: dict[str, Any] | None = None,
+        fat_suppressed: bool = False,
+        phase_scale: str | float | None = None,
     ) -> None:
         """Start imaging, and gather unheated frames for `seconds` or until `finish`. Then measure every frame.
 
         Heat and dose carry over from earlier baselines, which stay in force if these fail or are cancelled. `fat` is a
-        mask (slices, rows, columns) and its ijk_to_organ; pixels that it touches are unmeasured.
+        mask (slices, rows, columns) and its ijk_to_organ; pixels that it touches are unmeasured. A real scanner needs
+        that or `fat_suppressed`. `phase_scale`, as in `read_phase`, is for phase that comes as images of its own.
         """
         checked = ThermometrySettings(echo_time_s, field_t, 1.0, method=method, body_c=body_c)
-        settings = {"echo_time_s": checked.echo_time_s, "field_t": checked.field_t, "method": method}
-        self._supervisor.begin_baselines(
-            seconds, settings | {"body_c": float(body_c), "fat": None if fat is None else packed_fat(fat)}
-        )
+        if fat is None and not (fat_suppressed or self._live.simulated):
+            raise InputError(
+                "Fat reads as unheated however hot it is. Give a region that covers it (fat=), "
+                "or state that the sequence suppresses it or that there is none (fat_suppressed=True)."
+            )
+        if phase_scale:
+            named_scale(phase_scale)
+        settings = {name: getattr(checked, name) for name in ("echo_time_s", "field_t", "method")} | {
+            "body_c": float(body_c),
+            "fat": None if fat is None else packed_fat(fat),
+            "phase_scale": phase_scale or None,
+        }
+        self._supervisor.begin_baselines(seconds, settings)
+
+    def move_anatomy(self, old_to_new: ArrayLike) -> None:
+        """The patient has shifted by this rigid motion within the organ frame. Heat, dose and limits move along."""
+        pose = checked_pose("old_to_new", old_to_new)
+        self._supervisor.move(pose)
+        if regions := self._supervisor.monitor.regions:
+            self.set_limits(moved_regions(regions, pose))
 
     def stop_thermometry(self) -> None:
         """Limits stay, and keep the gate closed. New baselines take the dose up again."""
@@ -101,7 +121,7 @@ def resume_thermometry(supervisor: Supervisor, record: Record) -> None:
         except (InputError, TypeError, AttributeError) as error:
             supervisor.live.journal.set_alarm(name, f"The saved {name} cannot be used: {error}")
     monitor.stored_until_s = max((version.time_s for version in record.versions(KIND, NAME)), default=-math.inf)
-    steps = [event.details for event in record.events("thermometry")]
+    steps = [event.details for event in record.events("thermometry") if event.details["step"] != "move"]
     monitor.body_c = next((step["settings"]["body_c"] for step in steps[::-1] if "settings" in step), monitor.body_c)
     if steps and steps[-1]["step"] != "stop":
         monitor.start()

@@ -1,20 +1,22 @@
 """Follows the record, and measures its frames. Whether live or after a restart, it goes through the same steps.
 
-The engine records them as "thermometry" events: baselines, then measure or cancel; invalidate; and stop.
+The engine records them as "thermometry" events: baselines, then measure or cancel; invalidate; move; and stop.
 """
 
 import math
 from collections import Counter, deque
 from dataclasses import fields, replace
+from itertools import pairwise
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.engine.thermal.image_scans import ImageScans
 from BiometricNavLib.engine.thermal.meter import Meter
 from BiometricNavLib.engine.thermal.motion import Motion
 from BiometricNavLib.engine.thermal.regions import Region
-from BiometricNavLib.engine.thermal.scans import SLOW_S, ImageScans, KspaceScans, Scan
+from BiometricNavLib.engine.thermal.scans import SLOW_S, KspaceScans, Scan
 from BiometricNavLib.engine.thermal.sign_check import largest_change_c, near_target, verdict
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.parent import attempt
@@ -86,6 +88,8 @@ class Follower:
         details, outcome = step.details, None
         if details["step"] == "measure" and self._gathered:
             outcome = attempt(self._take_baselines) | {"step_id": step.id}
+        elif details["step"] == "move":
+            self._meter.move(np.array(details["old_to_new"]))
         elif details["step"] in ("invalidate", "stop"):
             self._meter.void, self._coverage = details["reason"], _coverage([])
         self._running = details["step"] != "stop" and (self._running or bool(outcome and "result" in outcome))
@@ -93,7 +97,7 @@ class Follower:
         if details["step"] == "baselines":
             self._setup, motion, start_s = details, Motion(self._record, details["axes"]), details["start_s"]
             plane = None if details["plane"] is None else np.array(details["plane"])
-            self._gathered[ImageScans(self._record, motion, start_s)] = []
+            self._gathered[ImageScans(self._record, motion, start_s, details["settings"].get("phase_scale"))] = []
             self._gathered[KspaceScans(self._record, motion, start_s, plane)] = []
         return outcome
 
@@ -109,7 +113,9 @@ class Follower:
         source, scans = self._chosen()
         if not scans:
             faults = Counter(scan.fault for each in self._gathered.values() for scan in each)
-            cause = faults.most_common(1)[0][0] if faults else "No whole frame came, as a complex image or as k-space."
+            cause = (
+                faults.most_common(1)[0][0] if faults else "No whole frame came, as images with phase or as k-space."
+            )
             raise InputError(f"There are no baselines. {cause}")
         target = self._setup["target"]
         used = self._meter.take_baselines(scans, self._setup["settings"], None if target is None else np.array(target))
@@ -123,9 +129,11 @@ class Follower:
             if used[0].path
             else "Coverage: one position, untracked",
         ]
-        fired_s = [each.time_s for each in self._record.sonications if each.details["power_w"]]
+        changes = self._record.sonications
+        fired_s = [each.time_s for each in changes if each.details["power_w"]]
+        fired_s += [ended.time_s for each, ended in pairwise(changes) if each.details["power_w"]]
         if unseen_s := [time_s for time_s in fired_s if self._measured_s < time_s < used[0].time_s]:
-            ago_s = used[0].time_s - unseen_s[-1]
+            ago_s = used[0].time_s - max(unseen_s)
             summary.append(f"Warning: a sonication {ago_s:.0f} s earlier was not measured, so its heat is missing")
         return {"n_baselines": len(used), "summary": summary}
 

@@ -36,10 +36,13 @@ class Grid:
     def points_mm(self, indices: np.ndarray) -> np.ndarray:
         return indices @ self.ijk_to_organ[:3, 2::-1].T + self.ijk_to_organ[:3, 3]
 
+    def indices(self, points_mm: np.ndarray) -> np.ndarray:
+        to_index = np.linalg.inv(self.ijk_to_organ)[2::-1]
+        return points_mm @ to_index[:, :3].T + to_index[:, 3]
+
     def nearest(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices (..., 3) of points, and whether each index is within the grid along its own axis."""
-        to_index = np.linalg.inv(self.ijk_to_organ)[2::-1]
-        indices = np.floor(points_mm @ to_index[:, :3].T + to_index[:, 3] + 0.5).astype(int)
+        indices = np.floor(self.indices(points_mm) + 0.5).astype(int)
         return indices, (indices >= 0) & (indices < self.shape)
 
     def pixel_of(self, point_mm: np.ndarray | None) -> tuple[int, ...] | None:
@@ -53,6 +56,9 @@ class Grid:
         corners = np.array(list(itertools.product(*((0, size - 1) for size in self.shape))))
         apart_mm = np.linalg.norm(self.points_mm(corners) - other.points_mm(corners), axis=1)
         return self.shape == other.shape and bool(apart_mm.max() <= _SAME_PLACE_MM)
+
+    def moved(self, old_to_new: np.ndarray) -> "Grid":
+        return Grid(self.shape, old_to_new @ self.ijk_to_organ)
 
     def resampled(self, values: np.ndarray, source: "Grid") -> np.ndarray:
         """`values` (..., source's shape) at the nearest voxel, and zero beyond the source."""

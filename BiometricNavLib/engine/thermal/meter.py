@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.engine.thermal.carry import WARM_C, carried
 from BiometricNavLib.engine.thermal.grid import Grid
 from BiometricNavLib.engine.thermal.regions import fat_on
 from BiometricNavLib.engine.thermal.scans import SLOW_S, Scan, coil_images
@@ -15,12 +16,15 @@ from BiometricNavLib.thermometry.line_baselines import LineBaselines
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
 from BiometricNavLib.thermometry.thermometer import Thermometer
 
+_FAINT_C = 0.1
 _COOLING_S = 60.0
 """Heat that cannot be carried over is taken to fall by a factor of e in this time, and is waited for down to 1 C."""
+_LONGEST_WAIT_S = 600.0
+"""More than that, where the model of the tissue foresees slower cooling."""
 
 
 class Meter:
-    """Call `take_baselines` first. A new plane or new settings take a new thermometer, and the old one's dose."""
+    """Call `take_baselines` first. A new plane or new settings take a new thermometer, with the old heat and dose."""
 
     def __init__(self, phase_sign: int) -> None:
         self.grid = Grid((0, 0, 0), np.eye(4))
@@ -73,25 +77,37 @@ class Meter:
         return used
 
     def _start_afresh(self, scan: Scan, given: dict[str, Any], target_mm: np.ndarray | None) -> None:
-        if (wait_s := self._cool_at_s - scan.time_s) > 0:
-            raise InputError(
-                f"The tissue is still warm, and its heat cannot be carried to another plane or other settings: "
-                f"let it cool for {math.ceil(wait_s)} s."
-            )
-        grid = Grid.of(scan)
+        grid, warmth = Grid.of(scan), None
+        doses = _doses(self._last) if self._last else None
         settings = ThermometrySettings(
-            **{name: value for name, value in given.items() if name != "fat"},
+            **{name: value for name, value in given.items() if name not in ("fat", "phase_scale")},
             fat_mask=fat_on(grid, given["fat"]) if given.get("fat") else None,
             pixel_mm=(grid.spacing_mm[1], grid.spacing_mm[2]),
             focus=grid.pixel_of(target_mm),
             phase_sign=self._phase_sign,
             axes=("slices", "coils"),
         )
-        if self._last:
-            self._retired.append((self.grid, np.nan_to_num(_doses(self._last))))
+        wait_s = self._cool_at_s - scan.time_s
+        if self._thermometer and self.settings.method == "default":
+            remaining, doses = self._thermometer.foreseen(scan.time_s)
+            wait_s = min(_COOLING_S * math.log(max(remaining.change_c.max() / WARM_C, 1)), wait_s + _LONGEST_WAIT_S)
+            warmth = carried(remaining, self.grid, grid) if settings.method == "default" else None
+        if wait_s > 0 and not warmth:
+            raise InputError(
+                "The tissue is still warm, and its heat cannot be carried to another slice or another method: "
+                f"let it cool for about {math.ceil(wait_s)} s."
+            )
+        if doses is not None:
+            self._retired.append((self.grid, np.nan_to_num(doses)))
         self._earlier_cem43 = sum((grid.resampled(doses, old) for old, doses in self._retired), 0.0)
-        self._thermometer, self._last = Thermometer(settings), None
+        self._thermometer = Thermometer(settings, warmth if warmth and warmth.change_c.max() > _FAINT_C else None)
+        self._last = None
         self.grid, self._given, self._shape = grid, given, scan.shape
+
+    def move(self, old_to_new: np.ndarray) -> None:
+        """The anatomy has moved within the organ frame, and takes its heat and dose along."""
+        self.grid = self.grid.moved(old_to_new)
+        self._retired = [(grid.moved(old_to_new), doses) for grid, doses in self._retired]
 
     def measure(self, scan: Scan) -> Frame | None:
         """None for a frame that is no later than the last."""

@@ -30,6 +30,14 @@ def checked_regions(regions: object) -> list[dict[str, Any]]:
     return checked
 
 
+def moved_regions(regions: list[dict[str, Any]], old_to_new: np.ndarray) -> list[dict[str, Any]]:
+    """Those in the scanner frame stay."""
+    return [
+        each | {"ijk_to_organ": old_to_new @ each["ijk_to_organ"]} if each["frame"] == "organ" else each
+        for each in regions
+    ]
+
+
 def _checked(region: object) -> dict[str, Any]:
     if not isinstance(region, dict) or not set(_KEYS[:3]) <= region.keys() <= set(_KEYS):
         raise InputError(f"A region has the keys {', '.join(_KEYS[:3])}, and may have {', '.join(_KEYS[3:])}.")
@@ -71,6 +79,11 @@ def fat_on(grid: Grid, packed: dict[str, Any]) -> np.ndarray:
     source = Grid(tuple(packed["shape"]), np.array(packed["ijk_to_organ"]))
     mask = np.unpackbits(np.frombuffer(base64.b64decode(packed["bits"]), np.uint8), count=math.prod(source.shape))
     return _touched(grid, mask.reshape(source.shape) != 0, source)[0]
+
+
+def fat_in_images(packed: dict[str, Any], shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> np.ndarray:
+    """A `fat_mask` for stored images of (rows, columns) or (slices, rows, columns)."""
+    return fat_on(Grid((1, *shape)[-3:], ijk_to_ras), packed).reshape(shape)
 
 
 def _touched(grid: Grid, mask: np.ndarray, own: Grid) -> tuple[np.ndarray, float]:

@@ -1,4 +1,4 @@
-"""Cuts the record's images, or its k-space, into frames, each with its time, its place and the organ's motion."""
+"""Cuts the record's k-space into frames, each with its time, its place and the organ's motion."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,22 +8,20 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from BiometricNavLib.engine.thermal.motion import Motion, Path, quickest_delay_s, steadied_s
+from BiometricNavLib.engine.thermal.motion import Motion, Path, steadied_s
 from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.mri.reconstruction import reconstruct
 from BiometricNavLib.procedure.record import Record
-from BiometricNavLib.procedure.rows import StoredImage
-from BiometricNavLib.procedure.signal_streams import Images, Readouts
+from BiometricNavLib.procedure.signal_streams import Readouts
 from BiometricNavLib.signals import Readout
 
 SLOW_S = 1.0
 """A longer frame spans too much of a breath to have one position."""
 STILL_MM = 1.0
 _MOST_LAG_MM = 2.0
-_CLOCK_MEMORY_S = 5.0
-_LATEST_IMAGE_S = 30.0
+LATEST_IMAGE_S = 30.0
 _MOST_LINES = 4096
-_LAST_ID = 2**62
+LAST_ID = 2**62
 _LOST = "Tracking was lost, or the plane was in doubt, during the frame."
 
 
@@ -48,7 +46,7 @@ class Scan:
 
     @property
     def moved(self) -> bool:
-        return _moved(self.path)
+        return has_moved(self.path)
 
     def image(self) -> np.ndarray:
         return coil_images(self.load()) if self.is_kspace else self.load()
@@ -67,60 +65,18 @@ def _reconstructed(
     return image.pixels, image.ijk_to_ras
 
 
-def _moved(path: Path | None) -> bool:
+def has_moved(path: Path | None) -> bool:
     return bool(path and np.linalg.norm(path.displacements_mm, axis=1).max() > STILL_MM)
 
 
-def _fault(path: Path | None, *, lost: bool, corrected: bool) -> str:
+def tracking_fault(path: Path | None, *, lost: bool, corrected: bool) -> str:
     if lost or (path and np.isnan(path.displacements_mm).any()) or (corrected and not path):
         return _LOST
-    return "The organ moved, and the plane did not follow it." if _moved(path) and not corrected else ""
+    return "The organ moved, and the plane did not follow it." if has_moved(path) and not corrected else ""
 
 
-def _central_pose(motion: Motion, path: Path | None) -> np.ndarray:
+def central_pose(motion: Motion, path: Path | None) -> np.ndarray:
     return motion.organ_to_scanner(path.displacements_mm[len(path.directions) // 2]) if path else np.eye(4)
-
-
-class ImageScans:
-    """The complex images that arrive after `start_s`. The first only tells when the second began."""
-
-    def __init__(self, record: Record, motion: Motion, start_s: float) -> None:
-        self._record, self._motion, self._start_s = record, motion, start_s
-        self._next_id = 0
-        self._previous: StoredImage | None = None
-
-    def waiting(self, until_s: float) -> Images:
-        return self._record.images.between(self._next_id, _LAST_ID).during(self._start_s, until_s)
-
-    def take(self, images: Images) -> Iterator[Scan]:
-        for stored in images.items():
-            self._next_id = stored.id + 1
-            if np.iscomplexobj(stored.image.pixels):
-                previous, self._previous = self._previous, stored
-                if previous:
-                    yield self._scan(stored, previous)
-
-    def _scan(self, stored: StoredImage, previous: StoredImage) -> Scan:
-        image, arrived_s = stored.image, stored.time_s
-        stamped_s = image.source_time_s - previous.image.source_time_s
-        duration_s = stamped_s if 0 < stamped_s < _LATEST_IMAGE_S else arrived_s - previous.time_s
-        # An image is stamped with its centre of k-space, and only readouts relate that clock to ours.
-        readouts = self._record.readouts.during(arrived_s - _CLOCK_MEMORY_S, arrived_s)
-        centre_s = image.source_time_s + quickest_delay_s(readouts.times())
-        if 0 <= arrived_s - centre_s < _LATEST_IMAGE_S:
-            duration_s = min(duration_s, 2 * (arrived_s - centre_s))
-        else:
-            centre_s = arrived_s - duration_s / 2
-        path = self._motion.at(centre_s + duration_s * np.array([-0.45, 0, 0.45]), arrived_s)
-        fault = _fault(path, lost=stored.lost, corrected=stored.corrected)
-        if not fault and duration_s > SLOW_S and _moved(path):
-            fault = f"An image of a moving organ may take {SLOW_S:g} s at most: send the readouts of a slower one."
-        slices, rows, columns = image.pixels.shape
-        shape, pose = (slices, 1, rows, columns), _central_pose(self._motion, path)
-        return Scan(centre_s, duration_s, fault, shape, image.ijk_to_ras, pose, path, partial(self._load, stored.id))
-
-    def _load(self, image_id: int) -> np.ndarray:
-        return self._record.images.between(image_id, image_id)[0][:, None]
 
 
 class KspaceScans:
@@ -133,7 +89,7 @@ class KspaceScans:
         self._knows_lines = False
 
     def waiting(self, until_s: float) -> Readouts:
-        return self._record.readouts.between(self._next_id, _LAST_ID).during(self._start_s, until_s)
+        return self._record.readouts.between(self._next_id, LAST_ID).during(self._start_s, until_s)
 
     def take(self, readouts: Readouts) -> Iterator[Scan]:
         headers = readouts.headers()
@@ -153,8 +109,8 @@ class KspaceScans:
         rows = np.argsort(headers.line, kind="stable")[np.count_nonzero(headers.line < 0) :]
         times_s, central, arrived_s = steadied_s(headers)[rows], rows[len(rows) // 2], float(headers.time_s[-1])
         path, corrected = self._motion.at(times_s, arrived_s), bool(headers.corrected[rows].all())
-        fault = _fault(path, lost=bool(headers.lost[rows].any()), corrected=corrected)
-        pose, shape, ijk_to_organ = _central_pose(self._motion, path), (0, 0, 0, 0), np.eye(4)
+        fault = tracking_fault(path, lost=bool(headers.lost[rows].any()), corrected=corrected)
+        pose, shape, ijk_to_organ = central_pose(self._motion, path), (0, 0, 0, 0), np.eye(4)
         lags = np.zeros((len(rows), 2))
         if not np.array_equal(headers.line[rows], np.arange(self._n_lines)):
             fault = "Lines of k-space are missing or repeated."
@@ -196,5 +152,5 @@ class KspaceScans:
 
     def _slice_mm(self, time_s: float) -> float | None:
         """Readouts do not give it, but a recent image does."""
-        geometry = self._record.images.during(time_s - _LATEST_IMAGE_S, time_s).headers().ijk_to_ras
+        geometry = self._record.images.during(time_s - LATEST_IMAGE_S, time_s).headers().ijk_to_ras
         return float(np.linalg.norm(geometry[-1, :3, 2])) if len(geometry) else None

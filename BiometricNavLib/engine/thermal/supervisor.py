@@ -118,6 +118,10 @@ class Supervisor:
             self.monitor.void = f"{cause} Record new baselines."
             self._step(step, reason=self.monitor.void)
 
+    def move(self, old_to_new: np.ndarray) -> None:
+        self.invalidate("The anatomy has moved.")
+        self._step("move", old_to_new=old_to_new)
+
     def _cancel_own(self, cause: str) -> None:
         if self._tasks.current and self._tasks.current.on_end:
             self._tasks.cancel(cause)
