@@ -1,4 +1,4 @@
-"""Write a procedure record's contents as CSV or MRD."""
+"""Write a procedure record's contents as CSV, as MRD or as a report."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--mrd", type=Path, metavar="FILE", help="HDF5, with the echoes as waveforms")
     parser.add_argument("--field", type=float, metavar="T", help="the field strength, for the MRD header")
     parser.add_argument("--table", type=Path, metavar="FILE", help="the newest mapping table")
-    parser.add_argument("--report", type=Path, metavar="HTML", help="a page with pictures")
+    parser.add_argument(
+        "--report", type=Path, metavar="HTML", help="targets, errors, temperatures, losses and pictures"
+    )
 
 
 def run(options: Namespace) -> None:
@@ -40,7 +42,6 @@ def run(options: Namespace) -> None:
 
             newest_table(record).save(options.table)
         if options.report:
-            from BiometricNavLib.reports.page import write_page
-            from BiometricNavLib.reports.procedure import record_sections
+            from BiometricNavLib.reports.procedure import write_report
 
-            write_page(options.report, "Procedure", record_sections(record, progress))
+            write_report(options.record, options.report, progress)

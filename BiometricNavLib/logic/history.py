@@ -1,17 +1,22 @@
-"""`logic.history`: the objects of this procedure, kept in its record with or without an engine."""
+"""`logic.history`: the objects of this procedure, kept in its record with or without an engine, and reviewed."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.logic.activity import Activity, in_worker
+from BiometricNavLib.logic.availability import idle
+from BiometricNavLib.logic.browsing import MOTION, TOGETHER, VERSIONS, WAYS
 from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.feature import Feature
 from BiometricNavLib.logic.settings import SettingsNode
 
 if TYPE_CHECKING:
     from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+    from BiometricNavLib.logic.review import RecordReview
+    from BiometricNavLib.procedure.catalogue import Link
     from BiometricNavLib.procedure.contents import Image
     from BiometricNavLib.procedure.keeper import Keeper
 
@@ -25,7 +30,23 @@ class HistorySettings:
     named_by_user: bool = False
 
 
+def _record_open(logic: "ProcedureLogic") -> str:
+    return "" if hasattr(logic.review, "record") else "Open a record first."
+
+
+def _own_record(logic: "ProcedureLogic") -> str:
+    path = logic.history.path
+    is_own = path and path.resolve() == logic.history.reviewed.record.path
+    return "" if is_own else "Only this procedure's own record can be added to."
+
+
 class History(Feature):
+    NEEDS: ClassVar = {
+        "browse": (_record_open,),
+        "export_report": (idle, _record_open),
+        "trust": (_record_open, _own_record),
+    }
+
     def __init__(self, logic: "ProcedureLogic") -> None:
         super().__init__(logic)
         self._settings = SettingsNode(logic.scene, HistorySettings)
@@ -87,7 +108,73 @@ class History(Feature):
         volume.GetIJKToRASMatrix(ijk_to_ras := vtk.vtkMatrix4x4())
         return Image(slicer.util.arrayFromVolume(volume).copy(), slicer.util.arrayFromVTKMatrix(ijk_to_ras))
 
+    # Review
+
+    @property
+    def reviewed(self) -> "RecordReview":
+        self.logic.require("history.browse")
+        return cast("RecordReview", self.logic.review)
+
+    def browse(self, valid_s: float | None = None, original_s: float | None = None) -> None:
+        """Show the versions of `original_s` as placed at `valid_s`. One that is left out is held."""
+        review = self.reviewed
+        if not self.logic.reviewing:
+            self.logic.show_step("review")
+        review.show_cell(
+            review.valid_s if valid_s is None else valid_s, review.time_s if original_s is None else original_s
+        )
+        if valid_s is not None or original_s is not None:
+            review.way = VERSIONS if valid_s is None else MOTION
+        self.logic.thermometry.poll()
+
+    def choose_way(self, way: str) -> None:
+        """One of `browsing.WAYS`: which of the two times `step` and the panel's sliders move."""
+        if way not in WAYS:
+            raise InputError(f"The ways to browse are {', '.join(map(repr, WAYS))}; not {way!r}.")
+        if way == TOGETHER:
+            self.logic.scrub(self.reviewed.valid_s)
+        self.reviewed.way = way
+
+    def step(self, direction: int = 1) -> None:
+        """Go on to the next time at which an object got a version or an anatomy moved; with -1, back."""
+        review = self.reviewed
+        now_s = review.valid_s if review.way == MOTION else review.time_s
+        beyond_s = [time_s for time_s in review.changes_s if (time_s - now_s) * direction > 0]
+        time_s = min(beyond_s, key=lambda time_s: abs(time_s - now_s), default=now_s)
+        if review.way == TOGETHER:
+            self.logic.scrub(time_s)
+        else:
+            self.browse(**{"valid_s" if review.way == MOTION else "original_s": time_s})
+
+    def look_at(self, image: str | None = None, centre: str | None = None) -> None:
+        """Choose the slice views' image, from `reviewed.images`, and the label of the point that they cut through."""
+        review = self.reviewed
+        self.logic.show_step("review")
+        review.choose(image, centre)
+        self.logic.show_step("review")
+
+    def trust(self, link: "Link") -> None:
+        """Settle a disagreement in favour of one source. That is a new version; the others stay in the record."""
+        self.logic.require("history.trust")
+        self.keeper.trust(link)
+        self.reviewed.read_objects()
+        self.browse()
+
+    def export_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the record under review as one HTML file."""
+        self.logic.require("history.export_report")
+        self.logic.begin("the report", self._report(Path(path).absolute()))
+
+    def _report(self, path: Path) -> Activity[None]:
+        yield from in_worker("report_jobs.report", record=str(self.reviewed.record.path), path=str(path))
+        lines = [line for line in self.logic.settings.results.get("review", []) if not line.startswith("Report: ")]
+        self.logic.keep_result("review", [*lines, f"Report: {path.name}"])
+
     def poll(self) -> None:
+        if not self.logic.reviewing and self.logic.views.find("ReviewAside"):  # The scene was saved during a review.
+            from BiometricNavLib.scene.review_views import ReviewViews
+
+            self.logic.views.add(ReviewViews).bring_others_back()
         if (session := self.logic.session) and session.ready:
             engines = HistorySettings(str(session.record_path))
             if self._settings.read() != engines:

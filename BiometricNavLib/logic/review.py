@@ -1,54 +1,65 @@
 """Looks back through a record, or through the track of a recording. Browsing changes nothing."""
 
-from functools import lru_cache
+import math
 from pathlib import Path
 
 import numpy as np
 
+from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic.activity import Activity, Stage
-from BiometricNavLib.logic.live_views import show_scan
+from BiometricNavLib.logic.browsing import NEWEST, TOGETHER
+from BiometricNavLib.logic.review_objects import ReviewedObjects
+from BiometricNavLib.procedure.breathing import Breath
+from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
+from BiometricNavLib.procedure.comparison import steering_errors
+from BiometricNavLib.procedure.engine_objects import FOCUS, PLANE, SCANS, TABLE, TARGET
 from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.procedure.time_axes import TimeAxes, checked_time
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
+from BiometricNavLib.scene.review_views import LAYOUT, ReviewViews
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.table import MappingTable
 
-_ROWS_PER_POLL = 20_000
-_MOST_POINTS = 100_000
-_FRESH_S = 0.5
+_PIECES_PER_POLL = 8
 
 
 class Review:
     """A track against time. `show` puts one moment of it into the scene."""
 
     def __init__(self, views: ProcedureScene) -> None:
-        self.start_s = self.end_s = self.time_s = 0.0
+        self.start_s = self.end_s = 0.0
+        self.time_s = self.valid_s = 0.0
+        """The original time, which chooses the versions; and the time at which they are placed."""
+        self.way = TOGETHER
         self.description = ""
-        """What held at `time_s`."""
+        """What held then."""
+        self.layout = ""
+        """Its own, if the step's will not do."""
         self._views = views
         self._plot = np.zeros(0), np.zeros((0, 1)), np.zeros(0)
 
     def show_all(self) -> None:
         self._views.show_track(*self._plot)
-        self.show(self.time_s)
+        self.show_cell(self.valid_s, self.time_s)
 
     def show(self, time_s: float) -> None:
-        self.time_s = min(max(float(time_s), self.start_s), self.end_s)
-        self._views.show_time_cursor(self.time_s)
-        self.description = self._show_moment(self.time_s)
+        self.show_cell(time_s, time_s)
+        self.way = TOGETHER
+
+    def show_cell(self, valid_s: float, original_s: float) -> None:
+        times_s = [checked_time("The time", time_s) for time_s in (valid_s, original_s)]
+        self.valid_s, self.time_s = np.clip(times_s, self.start_s, self.end_s).tolist()
+        self._views.show_time_cursor(self.valid_s)
+        self.description = self._show_moment()
+
+    def hide(self) -> None:
+        """Take out of the scene what only the review shows."""
 
     def close(self) -> None:
         """Release whatever file is open."""
 
-    def _show_moment(self, time_s: float) -> str:
+    def _show_moment(self) -> str:
         raise NotImplementedError
-
-    def _show_position(self, table: MappingTable, position_mm: np.ndarray) -> tuple[np.ndarray | None, str]:
-        if not np.isfinite(position_mm).all():
-            self._views.show_tracking("lost")
-            return None, "Tracking was lost"
-        pose = table.axes.organ_to_scanner(position_mm - table.reference_mm) if table.axes else None
-        self._views.show_tracking("review", pose)
-        return pose, f"Position {', '.join(f'{value:.2f}' for value in position_mm)} mm"
 
 
 class TrackReview(Review):
@@ -59,67 +70,146 @@ class TrackReview(Review):
         if times_s is None or not np.all(np.diff(times_s) > 0):
             times_s = np.arange(len(track), dtype=float)
         self._plot = times_s, track.position_mm, track.similarity
-        self.start_s = self.time_s = float(times_s[0])
+        self.start_s = self.time_s = self.valid_s = float(times_s[0])
         self.end_s = float(times_s[-1])
 
-    def _show_moment(self, time_s: float) -> str:
-        times_s, positions_mm, _ = self._plot
-        return self._show_position(self._table, positions_mm[np.searchsorted(times_s, time_s, side="right") - 1])[1]
+    def _show_moment(self) -> str:
+        (times_s, positions_mm, _), table = self._plot, self._table
+        position_mm = positions_mm[np.searchsorted(times_s, self.valid_s, side="right") - 1]
+        if not np.isfinite(position_mm).all():
+            self._views.show_tracking("lost")
+            return "Tracking was lost"
+        pose = table.axes.organ_to_scanner(position_mm - table.reference_mm) if table.axes else None
+        self._views.show_tracking("review", pose)
+        return _position_words(position_mm)
 
 
 class RecordReview(Review):
     def __init__(self, views: ProcedureScene, path: Path) -> None:
         super().__init__(views)
-        self.record = record = open_record(path)
-        self.end_s = record.duration_s
-        self._table = lru_cache(2)(lambda table_id: MappingTable.from_bytes(record.payload(table_id)))
+        self.record = open_record(path)
+        self.image, self.centre = SCANS, NEWEST
+        self._own_views = views.add(ReviewViews)
 
     def load(self) -> Activity[None]:
-        """Read the track a piece at a time, keeping every loss but only as many points as a plot can use."""
-        echoes = self.record.echoes
-        stride, pieces = len(echoes) // _MOST_POINTS + 1, []
-        for done, piece in enumerate(echoes.pieces(_ROWS_PER_POLL)):
-            yield Stage("Reading the record", done * _ROWS_PER_POLL / len(echoes))
-            tracked = piece.positions()
-            starts = np.arange(0, len(tracked.valid), stride)
-            if len(starts):
-                positions_mm = np.where(
-                    np.logical_and.reduceat(tracked.valid, starts)[:, None], tracked.position_mm[starts], np.nan
-                )
-                pieces.append((tracked.time_s[starts], positions_mm, tracked.similarity[starts]))
+        """Read the catalogue, and the track's outline a piece at a time."""
+        self.read_objects()
+        pieces = []
+        for number, piece in enumerate(self.record.echoes.outline()):
+            if len(piece):
+                pieces.append(piece)
+                if not number % _PIECES_PER_POLL:
+                    yield Stage("Reading the record", piece["time_s"][0] / max(self.end_s, 1))
+        self.time_s = self.end_s
         if pieces:
-            times_s, positions, similarity = zip(*pieces, strict=True)
-            n_components = min(each.shape[1] for each in positions)
-            positions_mm = np.concatenate([each[:, :n_components] for each in positions])
-            self._plot = np.maximum.accumulate(np.concatenate(times_s)), positions_mm, np.concatenate(similarity)
-            self.time_s = float(self._plot[0][-1])
+            rows = np.concatenate(pieces)
+            n_components = max(int(np.isfinite(rows["least"][:, 2:]).any(axis=0).sum()), 1)
+            middles = (rows["least"] + rows["greatest"])[:, 2 : 2 + n_components] / 2
+            # Where an earlier table had fewer components, the others must not pass for a loss.
+            positions_mm = np.where((rows["n_valid"] == rows["n_tracked"])[:, None], np.nan_to_num(middles), np.nan)
+            self._plot = np.maximum.accumulate(rows["time_s"]), positions_mm, rows["least"][:, 0]
+            self.time_s = max([float(self._plot[0][-1]), *(version.original_s for version in self.objects.versions)])
+        self.valid_s = self.time_s
+        if self.objects.image_names and not (pieces and SCANS in self.images):
+            self.image, self.layout = NEWEST, LAYOUT
+
+    def read_objects(self) -> None:
+        self.axes = axes = TimeAxes(self.record)
+        self.objects = ReviewedObjects(axes, self._own_views)
+        versions = [version for name in axes.names() for version in axes.versions(name) if version.kind != "stream"]
+        links_s = [time_s for link in axes.links() if link.state == "approved" for time_s in (link.start_s, link.end_s)]
+        self.changes_s = sorted({*links_s, *(version.original_s for version in versions)})
+        """When an object got a version, or an anatomy moved."""
+        # Rounded outward, so that a slider's ends reach them.
+        self.start_s = math.floor(100 * min([0.0, *self.changes_s])) / 100
+        self.end_s = math.ceil(100 * max([axes.end_s, *self.changes_s])) / 100
+        kept = [NEWEST, *self.objects.image_names] if self.objects.image_names else []
+        self.images = [SCANS] * (SCANS in axes.names() or TABLE in axes.names() or not kept) + kept
+
+    def choose(self, image: str | None = None, centre: str | None = None) -> None:
+        """Afterwards, show the step again."""
+        for choice, offered in ((image, self.images), (centre, [NEWEST, *self.objects.labels])):
+            if choice is not None and choice not in offered:
+                raise InputError(f"Choose one of {', '.join(offered)}; not {choice!r}.")
+        self.image, self.centre = image or self.image, centre or self.centre
+        self.layout = "" if self.image == SCANS else LAYOUT
+        self.show_all()
+
+    def show_all(self) -> None:
+        self._own_views.bring_others_back()
+        self._own_views.reframe()
+        self.objects.prepare()
+        if self.layout:
+            self._views.show_step(self.layout)
+        super().show_all()
+        if self.layout:
+            self._own_views.set_others_aside()
+
+    def hide(self) -> None:
+        if not self._views.scene.IsClosing():
+            self._own_views.clear()
 
     def close(self) -> None:
+        self.hide()
         self.record.close()
 
-    def _show_moment(self, time_s: float) -> str:
-        moment, views = self.record.at(time_s), self._views
-        commands = {
-            name: self.record.payload(each.id)
-            for (kind, name), each in moment.versions.items()
-            if kind == "command" and name in ("set_plane", "set_target")
-        }
-        position, pose = moment.echo.position if moment.echo and time_s - moment.echo.time_s < _FRESH_S else None, None
-        if position is None or position.table_id is None:
-            views.show_tracking("review")
-            text = "Not tracking"
-        else:
-            pose, text = self._show_position(self._table(position.table_id), position.position_mm)
-            text += "; gate open" * position.gate_open
-        aim = commands.get("set_target", {})
-        views.show_target(aim.get("target_organ_mm"), aim.get("focus_ras_mm"))
-        plane = np.array(commands["set_plane"]["plane_to_organ"]) if "set_plane" in commands else None
-        steered = plane is not None and pose is not None and moment.readout is not None and moment.readout.corrected
+    def _show_moment(self) -> str:
+        breath = self.axes.breathing.at(self.valid_s)
+        words = [*self._show_organ(breath), *self._show_scan()]
+        if self.valid_s == self.time_s:
+            words += steering_errors(self.axes, self.time_s)
+        self.objects.show(self.valid_s, self.time_s, self.image if self.layout else None, self.centre)
+        return "; ".join(words)
+
+    def _show_organ(self, breath: Breath) -> list[str]:
+        """The engine's target, plane, images and temperatures of the original time all ride on the organ's transform.
+
+        So that also holds any registration between the two times, as the rigid motion nearest to it at the target.
+        """
+        views, axes, position = self._views, self.axes, breath.position
+        target_mm, focus_mm = (self._stored(name) for name in (TARGET, FOCUS))
+        then = ObjectVersion(0, "", self.time_s, self.time_s, "pose", ORGAN, self.time_s)
+        passage = axes.passage(then, self.valid_s, breath.pose)
+        pose = None if isinstance(passage, str) else passage.pose_near(np.zeros(3) if target_mm is None else target_mm)
+        self._related = pose is not None and bool(np.isfinite(pose).all())
+        views.show_tracking("review", pose if self._related else None)
+        views.show_target(target_mm if self._related else None, focus_mm)
+        plane = self._stored(PLANE) if self._related else None
+        readout = self.record.readouts.at(self.time_s)
+        steered = plane is not None and (self.valid_s != self.time_s or (readout is not None and readout.corrected))
         views.show_plane(pose @ plane if steered else plane)  # type: ignore[operator]
-        if stored := moment.image:
-            show_scan(views, stored.image, corrected=stored.corrected)
-            kind = "spoiled by a loss" if stored.lost else "corrected" if stored.corrected else "not corrected"
-            text += f"; image {time_s - stored.time_s:.1f} s old, {kind}"
-        else:
-            views.hide_image()
-        return text
+        if TABLE not in axes.names():
+            return []
+        if not self._related or (breath.why_unknown and not (position and position.valid)):
+            views.show_tracking("lost")
+            return [breath.why_unknown or "No approved registration relates the two times"]
+        if position is None:
+            return ["Not tracking"]
+        return [_position_words(position.position_mm), *["gate open"] * position.gate_open]
+
+    def _show_scan(self) -> list[str]:
+        """An image that was not corrected rides on the organ only once the times differ, and if its breath is known."""
+        stored = None if self.layout else self.record.images.at(self.time_s)
+        if stored is None:
+            self._views.hide_image()
+            return []
+        pose = np.eye(4) if stored.corrected else None
+        if self.valid_s != self.time_s:
+            then = Breath(pose) if stored.corrected else self.axes.breathing.at(stored.time_s)
+            if then.why_unknown or stored.lost or not self._related:
+                self._views.hide_image()
+                return ["the image cannot be placed at another time"]
+            pose = np.eye(4) if then.pose is None else then.pose
+        self._views.show_image(stored.image, pose)
+        kind = "spoiled by a loss" if stored.lost else "corrected" if stored.corrected else "not corrected"
+        age = f"{self.time_s - stored.time_s:.1f} s old" if self.valid_s == self.time_s else f"of {stored.time_s:.1f} s"
+        return [f"image {age}, {kind}"]
+
+    def _stored(self, name: str) -> np.ndarray | None:
+        """One of the engine's points or poses at the original time."""
+        content = self.axes.element(name, self.time_s).content if name in self.axes.names() else None
+        return content and (content.to_ras if name == PLANE else next(iter(content.ras_mm), None))
+
+
+def _position_words(position_mm: np.ndarray) -> str:
+    return f"Position {', '.join(f'{value:.2f}' for value in position_mm)} mm"

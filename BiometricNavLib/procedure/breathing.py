@@ -1,8 +1,7 @@
 """Where the tracked organ was at any time, under whichever table was then in force."""
 
-from bisect import bisect_right
 from dataclasses import asdict
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,13 +35,13 @@ class Breath(NamedTuple):
 class Breathing:
     def __init__(self, record: Record) -> None:
         self._record = record
-        self.table = lru_cache(16)(self._read_table)
+        self.table, self.at = lru_cache(16)(self._read_table), lru_cache(8)(self._find)
         frames = [(version.time_s, record.payload(version.id)) for version in record.versions(*ORGAN_FRAME)]
         self._axes = {frame["table_id"]: frame["axes"] for _, frame in frames}
         self.new_zeros_s = [time_s for time_s, frame in frames if frame["new_zero"]]
         """When a table took another position for the organ's rest."""
 
-    def at(self, time_s: float) -> Breath:
+    def _find(self, time_s: float) -> Breath:
         stored = self._record.echoes.at(time_s)
         if stored is None or (position := stored.position) is None or position.table_id is None:
             return Breath(None)
@@ -67,13 +66,9 @@ class Breathing:
 
         return MappingTable.from_bytes(self._record.payload(table_id))
 
-    @cached_property
-    def _states(self) -> list[tuple[float, str]]:
-        return [(event.time_s, event.details["state"]) for event in self._record.events("state")]
-
     def _was_stale(self, time_s: float) -> bool:
         """The engine was waiting for echoes, and had not ended."""
-        count = bisect_right(self._states, time_s, key=lambda state: state[0])
-        if not count or self._states[count - 1][1] not in ("tracking", "lost", "stale"):
+        event = self._record.event_at("state", time_s)
+        if event is None or event.details["state"] not in ("tracking", "lost", "stale"):
             return False
         return bool(len(self._record.echoes.during(time_s, np.inf))) or self._record.state == RecordState.BEING_WRITTEN

@@ -23,7 +23,7 @@ class ObjectVersion:
     kept_s: float
     original_s: float
     kind: str
-    """A key of `contents.KINDS`, or "dictionary"; for what the engine keeps, also "table", "track" or "scan"."""
+    """A key of `contents.KINDS`, or "dictionary"; for what the engine keeps, also "table" or "stream"."""
     anatomy: str | None
     """None for what stays in the scanner."""
     frame_s: float
@@ -34,6 +34,10 @@ class ObjectVersion:
     source: str = ""
     uncertainty_mm: float = 0.0
     override: bool = False
+    slice_axis: int | None = None
+    """For an image of one slice, the RAS axis nearest to its normal."""
+    lasts_s: float = 0.0
+    """For a stream, from its first sample to its last."""
     digest: str = ""
     details: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -66,3 +70,6 @@ class Link:
     @classmethod
     def read(cls, stored: Version, entry: dict[str, Any]) -> Self:
         return cls(stored.id, stored.name, stored.time_s, **entry)
+
+    def words(self) -> str:
+        return f"{self.source}, {self.start_s:.1f} to {self.end_s:.1f} s, within {self.uncertainty_mm:.1f} mm"

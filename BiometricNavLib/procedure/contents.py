@@ -1,7 +1,7 @@
 """What a version of an object can hold, in RAS millimetres. A dictionary is the one kind without a place."""
 
-import io
 import json
+import math
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,6 +12,8 @@ from BiometricNavLib.arrays import numeric_array, real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import checked_point, checked_pose
 from BiometricNavLib.procedure.writer import to_json
+
+_ALIGNMENT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,13 @@ class Image:
         pixels = numeric_array("An image", self.pixels)
         if pixels.ndim != 3 or not pixels.size:
             raise InputError(f"An image must be (slices, rows, columns), not {pixels.shape}.")
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         _set(self, pixels=pixels, ijk_to_ras=checked_affine("An image's geometry", self.ijk_to_ras))
+
+    @property
+    def slice_axis(self) -> int | None:
+        """If it is one slice, the RAS axis nearest to its normal."""
+        return int(abs(np.cross(*self.ijk_to_ras[:3, :2].T)).argmax()) if len(self.pixels) == 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,16 +159,22 @@ def from_bytes(kind: str, data: bytes) -> Content:
     return json.loads(data) if kind == "dictionary" else KINDS[kind](**unpack(data))
 
 
-def pack(arrays: dict[str, Any]) -> bytes:
-    """As a NumPy .npz archive."""
-    file = io.BytesIO()
-    np.savez(file, **arrays)
-    return file.getvalue()
+def pack(values: dict[str, Any]) -> bytes:
+    """A line of JSON with each array's type and shape, then their bytes, each padded to a multiple of 16."""
+    arrays = {name: np.asarray(value, order="C") for name, value in values.items()}
+    header = json.dumps({name: (array.dtype.str, array.shape) for name, array in arrays.items()})
+    parts = [header.encode() + b"\n", *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
+    return b"".join(piece for part in parts for piece in (bytes(part), bytes(-len(part) % _ALIGNMENT)))
 
 
 def unpack(data: bytes) -> dict[str, np.ndarray]:
-    with np.load(io.BytesIO(data)) as arrays:
-        return dict(arrays)
+    """Read-only views of `data`, since copying a volume would slow the sliders."""
+    offset, arrays = data.index(b"\n") + 1, {}
+    for name, (dtype, shape) in json.loads(data[:offset]).items():
+        offset += -offset % _ALIGNMENT
+        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
+        offset += arrays[name].nbytes
+    return arrays
 
 
 def _rows(name: str, values: ArrayLike) -> np.ndarray:

@@ -2,27 +2,31 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.procedure.breathing import Breathing
+from BiometricNavLib.procedure.breathing import FRESH_S, Breathing
 from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
-from BiometricNavLib.procedure.contents import Image, Points, Pose
+from BiometricNavLib.procedure.contents import Image, Line, Points, Pose
 from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.stream import Stream
 
 TARGET, FOCUS, PLANE = "gate target", "therapy focus", "prescribed plane"
 TABLE, TRACK, SCANS = "mapping table", "tracked position", "scanner images"
+APPLIED, ROBOT = "applied plane", "robot needle"
 _BY_VERSION: dict[tuple[str, str], list[tuple[str, str, str | None]]] = {
     ("command", "set_target"): [(TARGET, "points", ORGAN), (FOCUS, "points", None)],
     ("command", "set_plane"): [(PLANE, "pose", ORGAN)],
-    ("table", TABLE): [(TABLE, "table", None), (TRACK, "track", None)],
+    ("table", TABLE): [(TABLE, "table", None), (TRACK, "stream", None)],
 }
-NAMES = (TARGET, FOCUS, PLANE, TABLE, TRACK, SCANS)
+NAMES = (TARGET, FOCUS, PLANE, TABLE, TRACK, SCANS, APPLIED, ROBOT)
+_NEEDLE_MM = 100.0
 
 
 class EngineObjects:
-    """The tracked position is a stream with one row for each table; the scanner's images are a stream of one row."""
+    """The tracked position is a stream with one row for each table; the other streams have one row each."""
 
     def __init__(self, record: Record, breathing: Breathing) -> None:
         self._record, self._breathing = record, breathing
@@ -34,15 +38,26 @@ class EngineObjects:
             for each in self._record.versions(*key)
             for name, kind, anatomy in objects
         ]
-        for first in self._record.images.pieces(1):
-            time_s = float(first.times().time_s[0])
-            return [*versions, ObjectVersion(0, SCANS, time_s, time_s, "scan", ORGAN, time_s, source="scanner")]
-        return versions
+        record = self._record
+        streams: dict[str, Stream[Any]] = {SCANS: record.images, APPLIED: record.readouts}
+        starts_s = {
+            name: float(first.times().time_s[0])
+            for name, stream in streams.items()
+            for first in islice(stream.pieces(1), 1)
+        }
+        if record.event_at(ROBOT, math.inf):
+            starts_s[ROBOT] = 0.0
+        return versions + [
+            ObjectVersion(0, name, time_s, time_s, "stream", ORGAN if name == SCANS else None, time_s, source="engine")
+            for name, time_s in starts_s.items()
+        ]
 
     def content(self, version: ObjectVersion) -> Any:
-        """A stream's is its interval of the record's echoes or images."""
-        if version.name == SCANS:
-            return self._record.images
+        """A stream's is its interval of the record's echoes, readouts, images or events."""
+        if version.name in (SCANS, APPLIED):
+            return self._record.images if version.name == SCANS else self._record.readouts
+        if version.name == ROBOT:
+            return self._record.events(ROBOT)
         if version.name == TRACK:
             later_s = [each.time_s for each in self._record.versions("table", TABLE) if each.id > version.id]
             return self._record.echoes.during(version.original_s, min(later_s, default=math.inf))
@@ -56,12 +71,25 @@ class EngineObjects:
 
     def sample(self, version: ObjectVersion, time_s: float) -> tuple[ObjectVersion, Any, str]:
         """A stream's newest item by then: its version with the item's own times, its content, or why it has none."""
+        time_s = min(time_s, self._record.duration_s)
+        if version.name == SCANS:
+            return self._image(version, time_s)
+        version, content = replace(version, original_s=time_s, frame_s=time_s), None
         if version.name == TRACK:
-            time_s = min(time_s, self._record.duration_s)
-            breath, version = self._breathing.at(time_s), replace(version, original_s=time_s, frame_s=time_s)
+            breath = self._breathing.at(time_s)
             if breath.pose is None:
                 return version, None, breath.why_unknown or "Nothing was tracked then"
             return replace(version, uncertainty_mm=breath.uncertainty_mm), Pose(breath.pose), ""
+        if version.name == ROBOT:
+            event = self._record.event_at(ROBOT, time_s)
+            if event and event.details["needle_to_ras"] is not None:
+                direction, tip = np.array(event.details["needle_to_ras"])[:3, 2:].T
+                return version, Line(tip - _NEEDLE_MM * direction, tip), ""
+        elif (stored := self._record.readouts.at(time_s)) and time_s - stored.time_s <= FRESH_S:
+            content = None if stored.readout.plane_to_ras is None else Pose(stored.readout.plane_to_ras)
+        return version, content, "" if content else "It was not reported then"
+
+    def _image(self, version: ObjectVersion, time_s: float) -> tuple[ObjectVersion, Any, str]:
         if (stored := self._record.images.at(time_s)) is None:
             return version, None, "It did not exist yet"
         version = replace(version, id=stored.id, original_s=stored.time_s, frame_s=stored.time_s)

@@ -113,6 +113,8 @@ class Keeper:
             "source": str(source),
             "uncertainty_mm": uncertainty_mm and positive_number("uncertainty_mm", uncertainty_mm),
             "override": bool(override),
+            "lasts_s": np.ptp(content.times_s) if is_stream else 0.0,
+            "slice_axis": content.slice_axis if isinstance(content, contents.Image) else None,
             "details": dict(details or {}),
         }
         return ObjectVersion.read(*self._store(OBJECT, storable(name), entry, data))
@@ -145,6 +147,16 @@ class Keeper:
     def reject(self, link: Link) -> None:
         """Also withdraws an approval or an override."""
         self._decide(link, "rejected")
+
+    def trust(self, link: Link) -> Link:
+        """Override all other sources for the link's time with this one, as a new link."""
+        with self.read() as axes:
+            if link not in axes.links() or not link.digest:
+                raise InputError("Only a link of this record that has a transform can be trusted.")
+            data = axes.motion(link).to_bytes()
+        entry = {name: getattr(link, name) for name in ("start_s", "end_s", "uncertainty_mm")}
+        entry |= {"source": "operator", "override": True, "details": {"chosen": link.source}, "state": "approved"}
+        return Link.read(*self._store(LINK, link.anatomy, entry, data))
 
     def _decide(self, link: Link, state: str) -> None:
         if not self.has(link):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.procedure.database import transaction
+from BiometricNavLib.procedure.outline import outline_of_all
 from BiometricNavLib.procedure.schema import DIMENSIONS, LAYOUT, ROW_TYPES, TABLES, row_packer
 
 # These bound what the writing thread joins and frees in one go, and so how long it holds the interpreter lock.
@@ -170,8 +171,9 @@ class StreamLane(Lane):
             while batch:
                 block = _leading(batch, _BLOCK_BYTES)
                 rows = b"".join([item[2] for item in block])
+                headers = np.frombuffer(rows, ROW_TYPES[self.name])
                 # A running maximum can be searched even if times were given out of order.
-                latest_s = float(np.fmax.reduce(np.frombuffer(rows, ROW_TYPES[self.name])["time_s"], initial=latest_s))
+                latest_s = float(np.fmax.reduce(headers["time_s"], initial=latest_s))
                 payload = _insert_payload(self.connection, b"".join([item[3] for item in block]))
                 _insert(
                     self.connection,
@@ -183,6 +185,7 @@ class StreamLane(Lane):
                     block[-1][0],
                     latest_s,
                     payload,
+                    outline_of_all(headers) if self.name == "echoes" else b"",
                     rows,
                 )
                 first_row += len(block)

@@ -125,7 +125,7 @@ def _itk_steps(transform: Any) -> list[np.ndarray | Warp]:
         origin, *ends = to_planning(transform, np.eye(4, 3, -1))
         matrix = np.vstack([np.column_stack([*np.subtract(ends, origin), origin]), [0, 0, 0, 1]])
         return [checked_affine("A registration's transform", matrix)]
-    if isinstance(transform, sitk.BSplineTransform) and (order := transform.GetOrder()):
+    if isinstance(transform, sitk.BSplineTransform) and (order := transform.GetOrder()) in (1, 3):
         parts = transform.GetCoefficientImages()
         grid, grid_lps, margin = parts[0], np.stack([sitk.GetArrayFromImage(part) for part in parts]), (order - 1) / 2
     elif isinstance(transform, sitk.DisplacementFieldTransform):

@@ -89,6 +89,12 @@ class Record:
         rows = self._select("id, time_s, kind, details", "events", kind=kind)
         return [Event(event_id, time_s, kind, json.loads(details)) for event_id, time_s, kind, details in rows]
 
+    def event_at(self, kind: str, time_s: float) -> Event | None:
+        """The newest event of a kind by `time_s`."""
+        sql = "SELECT id, time_s, details FROM events WHERE kind = ? AND time_s <= ? ORDER BY time_s DESC, id DESC"
+        rows = self._query(f"{sql} LIMIT 1", kind, float(time_s))
+        return next((Event(event_id, at_s, kind, json.loads(details)) for event_id, at_s, details in rows), None)
+
     def versions(self, kind: str | None = None, name: str | None = None) -> list[Version]:
         """All versions, or those of one kind or object, in order of time."""
         return [Version(*row) for row in self._select("id, time_s, kind, name", "versions", kind=kind, name=name)]

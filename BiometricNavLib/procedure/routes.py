@@ -56,7 +56,21 @@ class Route:
         self.links = [links[row] for row in used]
         self._ends, self._shares, self._variances = [ends[row] for row in used], shares[used], variances[used]
         self._motions = [motion_of(link) for link in self.links]
+        self.has_loops = len(self.links) >= max(len(np.unique(self._ends)), 1)
         self.is_linear = all(motion.is_linear for motion in self._motions)
+
+    def strongest_chain(self) -> list[tuple[Motion, bool]]:
+        """The motions that have the most say, from the start, and whether each runs forward. Without loops, all."""
+        chain, state = [], self._start
+        while state != self._end:
+            outward = [
+                share * ((start == state) - (end == state))
+                for share, (start, end) in zip(self._shares, self._ends, strict=True)
+            ]
+            start, end = self._ends[row := int(np.argmax(outward))]
+            chain.append((self._motions[row], start == state))
+            state = end if start == state else start
+        return chain
 
     def carry(self, points: np.ndarray) -> Carried:
         places, turns = {self._start: points}, {self._start: np.eye(3)}
@@ -75,7 +89,7 @@ class Route:
                 misfits[row] = (places[start] - motion.to_start(places[end])) @ np.linalg.inv(turns[start]).T
         moved = places[self._end] + np.tensordot(self._shares, misfits, 1) @ turns[self._end].T
         uncertainty_mm = np.full(len(points), np.sqrt(self._shares**2 @ self._variances))
-        if len(self.links) < len(places):
+        if not self.has_loops:
             return Carried(moved, uncertainty_mm, np.zeros(len(points)), np.zeros(len(points), bool))
         scatter, disagreement_mm, conflict = reconcile(_design(self._ends, self._start)[0], self._variances, misfits)
         return Carried(moved, uncertainty_mm * scatter, disagreement_mm, conflict)

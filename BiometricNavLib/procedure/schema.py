@@ -21,7 +21,7 @@ TABLES = {
     "runs": "start_s REAL, offset_s REAL, start_unix_s REAL, software TEXT",
     "endings": "how TEXT",  # its id is the run's
     "payloads": "crc32 INT, data BLOB",
-    "blocks": "stream TEXT, first_row INT, count INT, last_id INT, latest_s REAL, payload INT, rows BLOB",
+    "blocks": "stream TEXT, first_row INT, count INT, last_id INT, latest_s REAL, payload INT, outline BLOB, rows BLOB",
     "versions": "time_s REAL, kind TEXT, name TEXT, is_json INT, payload INT",
     "events": "time_s REAL, kind TEXT, details TEXT",
     "gaps": "stream TEXT, count INT, start_s REAL, end_s REAL, cause TEXT, first_id INT, last_id INT",
@@ -29,11 +29,13 @@ TABLES = {
 """Each also starts with `id`, and with `tag`: its place in this list, by which a damaged file's rows are sorted."""
 
 _INDEXES = [
-    ("blocks", "stream, first_row"),
+    ("blocks", "stream, first_row, outline"),  # It holds the outlines side by side, so they are read without the rows.
     ("blocks", "stream, last_id"),
     ("blocks", "stream, latest_s"),
     ("versions", "kind, name, time_s"),
+    ("versions", "time_s"),
     ("events", "kind, time_s"),
+    ("events", "time_s"),
 ]
 
 LAYOUT = struct.Struct("<4s3Iq")

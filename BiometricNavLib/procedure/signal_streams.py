@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from BiometricNavLib.procedure.outline import OUTLINE_TYPE, outline_of_each
 from BiometricNavLib.procedure.rows import (
     ImageHeaders,
     PositionRow,
@@ -16,6 +17,9 @@ from BiometricNavLib.procedure.rows import (
 from BiometricNavLib.procedure.schema import UNKNOWN
 from BiometricNavLib.procedure.stream import Stream
 from BiometricNavLib.signals import Echo, Readout, ScanImage
+
+_MOST_OUTLINED_SINGLY = 100_000
+_OUTLINED_PER_QUERY = 1_000_000
 
 
 class Echoes(Stream[StoredEcho]):
@@ -32,6 +36,20 @@ class Echoes(Stream[StoredEcho]):
     def positions(self, components: int | None = None) -> Positions:
         """The positions of the echoes that were tracked, with `components` columns: by default as many as needed."""
         return self._columns(Positions, self._tracked(components or self.components()))
+
+    def outline(self) -> Iterator[np.ndarray]:
+        """The track in pieces of `OUTLINE_TYPE`: an entry an echo, or past 100,000 echoes an entry a block."""
+        if len(self) <= _MOST_OUTLINED_SINGLY:
+            yield from map(outline_of_each, self._headers())
+            return
+        first, last = self._block_of(self._rows[0]), self._block_of(self._rows[-1])
+        start, stop = first.first_row + len(first.rows), last.first_row
+        yield from self._view(self._rows.start, start).outline()
+        sql = "SELECT outline FROM blocks WHERE stream = ? AND first_row >= ? AND first_row < ? ORDER BY first_row"
+        for row in range(start, stop, _OUTLINED_PER_QUERY):
+            entries = self._source.query(sql, self.name, row, min(row + _OUTLINED_PER_QUERY, stop))
+            yield np.frombuffer(b"".join(entry for (entry,) in entries), OUTLINE_TYPE)
+        yield from self._view(stop, self._rows.stop).outline()
 
     def _tracked(self, components: int) -> Iterator[dict[str, np.ndarray]]:
         for rows in self._headers():

@@ -5,6 +5,7 @@ objects on an anatomy share.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -62,7 +63,6 @@ class TimeAxes:
 
     def __init__(self, record: Record, known_s: float = math.inf) -> None:
         self.record, self.breathing = record, Breathing(record)
-        self.end_s = min(record.duration_s, known_s)
         self._engine = EngineObjects(record, self.breathing)
         self._known_s = known_s
         versions = [ObjectVersion.read(*each) for each in self._entries(OBJECT)]
@@ -72,7 +72,10 @@ class TimeAxes:
             self._rows.setdefault(version.name, []).append(version)
         decisions = {entry["link"]: (stored.id, entry["state"]) for stored, entry in self._entries(DECISION)}
         self._links = _settled([Link.read(*each) for each in self._entries(LINK)], decisions)
-        self.content = lru_cache(32)(self._content)
+        given_s = [version.original_s + version.lasts_s for version in versions]
+        given_s += [max(link.start_s, link.end_s) for link in self._links]
+        self.end_s = max([min(record.duration_s, known_s), *given_s])
+        self._images, self._others = lru_cache(2)(self._read), lru_cache(512)(self._read)
         self.motion = lru_cache(64)(lambda link: Motion.from_bytes(self._stored(link.digest)))
         self._states = lru_cache(None)(self._find_states)
         self._route = lru_cache(256)(lambda anatomy, start, end: self._states(anatomy).route(start, end))
@@ -88,7 +91,18 @@ class TimeAxes:
 
     def version_at(self, name: str, original_s: float = math.inf) -> ObjectVersion | None:
         """The newest version by then."""
-        return next((each for each in self.versions(name)[::-1] if each.original_s <= original_s), None)
+        versions = self.versions(name)
+        count = bisect_right(versions, original_s, key=lambda version: version.original_s)
+        return versions[count - 1] if count else None
+
+    def newest(self, original_s: float = math.inf) -> list[ObjectVersion]:
+        """Of each object that existed by then, in order of original time."""
+        versions = filter(None, (self.version_at(name, original_s) for name in self._rows))
+        return sorted(versions, key=lambda version: (version.original_s, version.id))
+
+    def content(self, version: ObjectVersion) -> Any:
+        """As it was kept. Of a stream, its whole interval."""
+        return (self._images if version.kind == "image" else self._others)(version)
 
     def links(self, anatomy: str | None = None) -> list[Link]:
         """All that were ever kept, used or not."""
@@ -139,7 +153,7 @@ class TimeAxes:
         version = what if isinstance(what, ObjectVersion) else self.version_at(what, time_s)
         if version is None:
             return Element(self.versions(str(what))[0], None, "It did not exist yet")
-        if version.kind in ("track", "scan"):
+        if version.kind == "stream":
             return Element(*self._engine.sample(version, min(time_s, self._known_s)))
         content = self.content(version)
         if not isinstance(content, Samples):
@@ -150,6 +164,10 @@ class TimeAxes:
         if not np.isfinite(value).all() or (original_s is not None and abs(time_s - sample_s) > FRESH_S):
             return Element(version, None, "The sensor gave nothing then")
         return Element(version, Pose(value) if value.ndim == 2 else Points(value, (version.name,)))
+
+    def state_at(self, anatomy: str | None, time_s: float) -> int:
+        """A number that is the same for as long as the anatomy rests in one place."""
+        return self._states(anatomy).at(time_s)
 
     def passage(self, version: ObjectVersion, valid_s: float, breath: np.ndarray | None = None) -> Passage | str:
         """From a version's coordinates to the anatomy at `valid_s`, at rest or with a breath's pose; or why not."""
@@ -205,7 +223,7 @@ class TimeAxes:
         known = [version for version in self.record.versions(kind) if version.time_s <= self._known_s]
         return [(version, self.record.payload(version.id)) for version in known]
 
-    def _content(self, version: ObjectVersion) -> Any:
+    def _read(self, version: ObjectVersion) -> Any:
         if not version.digest:
             return self._engine.content(version)
         return contents.from_bytes(version.kind, self._stored(version.digest))

@@ -94,6 +94,21 @@ def timeline_section(record: Record, spans: Spans, gaps: list[Gap]) -> Section:
     return Section("Timeline", picture=figure)
 
 
+def losses_section(record: Record, spans: Spans, events: list[Event]) -> Section:
+    """Each time that tracking was lost or went stale, other than in waiting for its first echo."""
+    states = {event.time_s: event.details for event in events if event.kind == "state"}
+    rows, total_s = [["From (s)", "For (s)", "Cause"]], 0.0
+    for start_s, end_s in spans.get("Lost or stale", []):
+        state, end_s = states[start_s], min(end_s, record.duration_s)
+        if state["reason"] != "no echoes yet":
+            cause = state["state"] + f": {state['reason']}" * bool(state["reason"])
+            rows.append([f"{start_s:,.2f}", f"{end_s - start_s:,.2f}", cause])
+            total_s += end_s - start_s
+    if len(rows) == 1:
+        return Section("Losses of tracking", "None.")
+    return Section("Losses of tracking", facts=[f"In all: {len(rows) - 1:,}, for {total_s:,.1f} s"], table=rows)
+
+
 def log_section(events: Iterable[Event], gaps: list[Gap]) -> Section:
     """If there are too many to list, alarms, gaps and tasks go before the routine ones."""
     entries = [(event.kind in _ROUTINE, event.time_s, text) for event in events for text in _describe(event)]
@@ -106,15 +121,17 @@ def log_section(events: Iterable[Event], gaps: list[Gap]) -> Section:
 
 
 def _describe(event: Event) -> Iterator[str]:
-    """Nothing for the gate's opening and closing, which come with every breath."""
+    """Nothing for what comes with every breath or every move of a robot, or has a section of its own."""
     details = defaultdict(str, event.details)
     match event.kind:
-        case "gate":
+        case "gate" | "robot needle" | "robot encoders":
+            pass
+        case "action" if details["command"] == "keep" and not details["refused"]:
             pass
         case "state":
             yield details["state"].capitalize() + (details["reason"] and f" ({details['reason']})")
         case "action":
-            plain = _listed(details["arguments"] or {})
+            plain = listed(details["arguments"] or {})
             refusal = details["refused"] and f". Refused: {details['refused']}"
             yield f"Operator: {str(details['command']).replace('_', ' ')}{plain and f' ({plain})'}{refusal}"
         case "task":
@@ -123,9 +140,13 @@ def _describe(event: Event) -> Iterator[str]:
         case "alarm":
             yield f"ALARM. {details['text']}"
         case _:
-            yield f"{event.kind.capitalize()} ({_listed(event.details)})"
+            yield f"{event.kind.capitalize()} ({listed(event.details)})"
 
 
-def _listed(values: dict[str, Any]) -> str:
+def listed(values: dict[str, Any]) -> str:
     """Matrices and the like are left to the export."""
-    return ", ".join(f"{name}: {value}" for name, value in values.items() if isinstance(value, str | int | float))
+    return ", ".join(
+        f"{name}: {round(value, 3) if isinstance(value, float) else value}"
+        for name, value in values.items()
+        if isinstance(value, str | int | float)
+    )

@@ -3,17 +3,31 @@
 import numpy as np
 
 from BiometricNavLib.errors import BiometricNavError
-from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.database import PathLike, refuse_to_replace_record
+from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.replay import newest_table
+from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.progress import Progress, no_progress
-from BiometricNavLib.reports.history import Spans, log_section, spans_of, timeline_section
+from BiometricNavLib.reports.history import Spans, log_section, losses_section, spans_of, timeline_section
 from BiometricNavLib.reports.images import images_section
 from BiometricNavLib.reports.navigators import navigator_sections
-from BiometricNavLib.reports.page import Section
+from BiometricNavLib.reports.objects import object_sections
+from BiometricNavLib.reports.page import Section, write_page
+from BiometricNavLib.reports.recorded_heat import heat_sections
 from BiometricNavLib.reports.recorded_track import Envelope
+from BiometricNavLib.reports.targets import target_sections
 from BiometricNavLib.reports.tracking import table_section
 
 _CLOSE_UP_S = 30.0
+
+
+def write_report(record_path: PathLike, path: PathLike, progress: Progress = no_progress) -> None:
+    """Write a record as one HTML file: its targets, errors, temperatures, losses of tracking and pictures."""
+    refuse_to_replace_record(path)
+    with open_record(record_path) as record:
+        sections = record_sections(record, progress)
+    progress("Drawing", 0.8)
+    write_page(path, "Procedure", sections)
 
 
 def record_sections(record: Record, progress: Progress = no_progress) -> list[Section]:
@@ -21,19 +35,26 @@ def record_sections(record: Record, progress: Progress = no_progress) -> list[Se
     progress("Reading the record", 0)
     events, gaps, end_s = record.events(), record.gaps, record.duration_s
     spans = spans_of(record, events)
-    sections = [_overview(record), timeline_section(record, spans, gaps)]
+    axes = TimeAxes(record)
+    sections = [_overview(record), *target_sections(axes, spans)]
+    progress("Reading the record", 0.2)
+    sections += heat_sections(axes, spans)
+    if "Tracking" in spans or "Lost or stale" in spans:
+        sections.append(losses_section(record, spans, events))
+    if spans or gaps or len(record.echoes) or len(record.readouts) or len(record.images):
+        sections.append(timeline_section(record, spans, gaps))
     if record.versions("table"):
         sections.append(_newest_table(record))
-    progress("Reading the record", 0.2)
+    progress("Reading the record", 0.4)
     if (whole := Envelope.of(record, spans, 0, end_s)).n_tracked:
         sections.append(whole.section("Tracking"))
         if end_s > 5 * _CLOSE_UP_S:
             sections += _close_up(record, spans, whole)
-    progress("Reading the record", 0.8)
+    progress("Reading the record", 0.6)
     sections += navigator_sections(record)
     if len(record.images):
         sections.append(images_section(record))
-    return [*sections, log_section(events, gaps)]
+    return [*sections, *object_sections(axes), log_section(events, gaps)]
 
 
 def _overview(record: Record) -> Section:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.schema import MAX_COMPONENTS
-from BiometricNavLib.reports.history import GREEN, ROWS_AT_A_TIME, Spans
+from BiometricNavLib.reports.history import GREEN, Spans
 from BiometricNavLib.reports.page import Section
 from BiometricNavLib.reports.spans import TimeBins, runs_of
 from BiometricNavLib.reports.style import BLUE, GREY, ORANGE, RED, panels
@@ -39,15 +39,13 @@ class Envelope:
             [span for span in spans.get("Lost or stale", []) if span[0] <= end_s and span[1] >= start_s]
         )
         gate_open, counts = np.zeros(bins.count, bool), np.zeros(3, int)
-        for piece in record.echoes.during(start_s, end_s).pieces(ROWS_AT_A_TIME):
-            rows = piece.positions(MAX_COMPONENTS)
-            index = bins.index(rows.time_s)
+        for rows in record.echoes.during(start_s, end_s).outline():
+            index = bins.index(rows["time_s"])
             firsts = np.flatnonzero(np.diff(index, prepend=-1))
-            values = np.vstack([rows.similarity, np.where(rows.valid, rows.off_path_mm, np.nan), rows.position_mm.T])
-            for extreme, pick in ((least, np.fmin), (greatest, np.fmax)):
-                pick.at(extreme.T, index[firsts], pick.reduceat(values, firsts, axis=1).T)
-            lost[index[~rows.valid]] = gate_open[index[rows.gate_open]] = True
-            counts += len(index), rows.valid.sum(), rows.gate_open.sum()
+            for extreme, pick, name in ((least, np.fmin, "least"), (greatest, np.fmax, "greatest")):
+                pick.at(extreme.T, index[firsts], pick.reduceat(rows[name], firsts))
+            lost[index[rows["n_valid"] < rows["n_tracked"]]] = gate_open[index[rows["n_gate_open"] > 0]] = True
+            counts += [int(rows[name].sum()) for name in ("n_tracked", "n_valid", "n_gate_open")]
         return cls(bins, least, greatest, lost, gate_open, *counts.tolist())
 
     def picture(self, truth: tuple[np.ndarray, np.ndarray] | None = None) -> Figure:

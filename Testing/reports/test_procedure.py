@@ -14,7 +14,6 @@ from BiometricNavLib.cli.main import main
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.writer import RecordWriter
-from BiometricNavLib.reports import recorded_track
 from BiometricNavLib.reports.history import log_section, spans_of
 from BiometricNavLib.reports.images import Upright
 from BiometricNavLib.reports.navigators import navigator_sections
@@ -107,10 +106,9 @@ def test_one_lost_echo_and_one_open_gate_show_in_an_hour(tmp_path):
     assert "Tracking, close up" in titles
 
 
-def test_the_track_needs_no_more_memory_for_more_echoes(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorded_track, "ROWS_AT_A_TIME", 1000)
+def test_the_track_needs_no_more_memory_for_more_echoes(tmp_path):
     peaks = []
-    for n_echoes in (5000, 20_000):
+    for n_echoes in (9000, 36_000):
         with open_record(write_hour(tmp_path / f"{n_echoes}.bnav", n_echoes)) as record:
             tracemalloc.start()
             Envelope.of(record, {}, 0, 3600)
