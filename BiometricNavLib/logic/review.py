@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import plane_of
 from BiometricNavLib.logic.activity import Activity, Stage
 from BiometricNavLib.logic.browsing import NEWEST, TOGETHER
 from BiometricNavLib.logic.review_objects import ReviewedObjects
@@ -201,6 +202,8 @@ class RecordReview(Review):
                 return ["the image cannot be placed at another time"]
             pose = np.eye(4) if then.pose is None else then.pose
         self._views.show_image(stored.image, pose)
+        if self.valid_s != self.time_s:
+            self._own_views.hold_scan_view(plane_of(stored.image.ijk_to_ras, stored.image.pixels.shape)[:3, 3])
         kind = "spoiled by a loss" if stored.lost else "corrected" if stored.corrected else "not corrected"
         age = f"{self.time_s - stored.time_s:.1f} s old" if self.valid_s == self.time_s else f"of {stored.time_s:.1f} s"
         return [f"image {age}, {kind}"]

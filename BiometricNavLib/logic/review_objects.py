@@ -108,7 +108,8 @@ class ReviewedObjects:
         for each in placed:
             role, content = each.version.role or "other", each.content
             pose = breath if breath is not None and each.version.anatomy == ORGAN else np.eye(4)
-            points[role] += [(label, posed(pose, point)) for label, point in labelled(content).items()]
+            if role != "other" or not isinstance(content, Line):  # Its label would pass for the target's.
+                points[role] += [(label, posed(pose, point)) for label, point in labelled(content).items()]
             if isinstance(content, Line):
                 lines[role].append(posed(pose, anchors(content)))
             elif isinstance(content, Pose):

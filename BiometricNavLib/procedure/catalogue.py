@@ -1,6 +1,6 @@
 """The entries that describe objects and transforms. Each is a version in the record, beside one with its arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from BiometricNavLib.procedure.rows import Version
@@ -73,3 +73,22 @@ class Link:
 
     def words(self) -> str:
         return f"{self.source}, {self.start_s:.1f} to {self.end_s:.1f} s, within {self.uncertainty_mm:.1f} mm"
+
+
+def settled(links: list[Link], decisions: dict[int, tuple[int, str]]) -> list[Link]:
+    """Apply the operator's decisions. Of approved links that compete, the one approved last holds."""
+    links = [replace(link, state=decisions.get(link.id, (0, link.state))[1]) for link in links]
+    approved = [link for link in links if link.state == "approved"]
+    approved.sort(key=lambda link: decisions.get(link.id, (link.id,))[0])
+
+    def estimate(link: Link) -> tuple[Any, ...]:
+        return link.anatomy, link.source, frozenset((link.start_s, link.end_s))
+
+    def arrival(link: Link) -> tuple[str, float]:
+        return link.anatomy, max(link.start_s, link.end_s)
+
+    newest = {estimate(link): link for link in approved}
+    overrides = {arrival(link): link for link in approved if link.override and newest[estimate(link)] is link}
+    states = {link.id: "overridden" for link in approved if overrides.get(arrival(link), link) is not link}
+    states |= {link.id: "replaced" for link in approved if newest[estimate(link)] is not link}
+    return [replace(link, state=states.get(link.id, link.state)) for link in links]

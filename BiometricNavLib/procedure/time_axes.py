@@ -17,7 +17,7 @@ from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure import contents
 from BiometricNavLib.procedure.breathing import FRESH_S, Breath, Breathing
 from BiometricNavLib.procedure.carrying import Passage, anchors, moved
-from BiometricNavLib.procedure.catalogue import CONTENT, DECISION, LINK, OBJECT, ORGAN, Link, ObjectVersion
+from BiometricNavLib.procedure.catalogue import CONTENT, DECISION, LINK, OBJECT, ORGAN, Link, ObjectVersion, settled
 from BiometricNavLib.procedure.contents import Points, Pose, Samples
 from BiometricNavLib.procedure.engine_objects import EngineObjects
 from BiometricNavLib.procedure.motion import Motion
@@ -71,7 +71,7 @@ class TimeAxes:
         for version in sorted(versions, key=lambda version: (version.original_s, version.id)):
             self._rows.setdefault(version.name, []).append(version)
         decisions = {entry["link"]: (stored.id, entry["state"]) for stored, entry in self._entries(DECISION)}
-        self._links = _settled([Link.read(*each) for each in self._entries(LINK)], decisions)
+        self._links = settled([Link.read(*each) for each in self._entries(LINK)], decisions)
         given_s = [version.original_s + version.lasts_s for version in versions]
         given_s += [max(link.start_s, link.end_s) for link in self._links]
         self.end_s = max([min(record.duration_s, known_s), *given_s])
@@ -254,22 +254,3 @@ def checked_time(name: str, time_s: Any) -> float:
     except TypeError:
         pass
     raise InputError(f"{name} must be a finite number of seconds, not {time_s!r}.")
-
-
-def _settled(links: list[Link], decisions: dict[int, tuple[int, str]]) -> list[Link]:
-    """Apply the operator's decisions. Of approved links that compete, the one approved last holds."""
-    links = [replace(link, state=decisions.get(link.id, (0, link.state))[1]) for link in links]
-    approved = [link for link in links if link.state == "approved"]
-    approved.sort(key=lambda link: decisions.get(link.id, (link.id,))[0])
-
-    def estimate(link: Link) -> tuple[Any, ...]:
-        return link.anatomy, link.source, frozenset((link.start_s, link.end_s))
-
-    def arrival(link: Link) -> tuple[str, float]:
-        return link.anatomy, max(link.start_s, link.end_s)
-
-    newest = {estimate(link): link for link in approved}
-    overrides = {arrival(link): link for link in approved if link.override and newest[estimate(link)] is link}
-    states = {link.id: "overridden" for link in approved if overrides.get(arrival(link), link) is not link}
-    states |= {link.id: "replaced" for link in approved if newest[estimate(link)] is not link}
-    return [replace(link, state=states.get(link.id, link.state)) for link in links]

@@ -92,7 +92,8 @@ def _draw_map(
         same_slices = len(image.pixels) == len(frame.change_c)
         if same_slices and np.allclose(image.ijk_to_ras, frame.ijk_to_organ, atol=0.5):
             background = ScanImage(image.pixels[k : k + 1], slice_to_organ, 0)
-    (view := Upright.of(background)).draw(panel)
+    view = Upright.of(background)
+    view.draw(panel, 1.6 * view.white)
     j, i = np.indices([size + 1 for size in values.shape]) - 0.5
     corners = (posed(slice_to_organ, np.stack([i, j, 0 * i], axis=-1)) - view.centre_ras_mm) @ view.axes_ras.T
     x, y = np.moveaxis(corners, -1, 0)

@@ -16,7 +16,7 @@ from BiometricNavLib.scene.nodes import ROLE, Colour, Node, Nodes
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.passages import fill_passage
 from BiometricNavLib.scene.stale import BANNER
-from BiometricNavLib.scene.views import Views
+from BiometricNavLib.scene.views import SCANNER_IMAGE, Views
 from BiometricNavLib.scene.vtk_arrays import fill_model, fill_volume
 
 LAYOUT, PREFIX, ASIDE = "review_images", "Review/", "ReviewAside"
@@ -103,6 +103,15 @@ class ReviewViews:
                     view.SetOrientation(orientation)
                 through_mm = middle_mm if centre_ras_mm is None or is_slice else centre_ras_mm
                 self._cut(view, axis, through_mm, image)
+
+    def hold_scan_view(self, centre_ras_mm: np.ndarray) -> None:
+        """The scanner's view follows its image. Slide it back within its plane, so that the image is seen to move."""
+        if layers := self._views.layers(SCANNER_IMAGE):
+            slice_to_ras = slicer.util.arrayFromVTKMatrix(layers[0].GetSliceToRAS())
+            in_plane = slice_to_ras[:3, :2]
+            slice_to_ras[:3, 3] += in_plane @ ((centre_ras_mm - slice_to_ras[:3, 3]) @ in_plane)
+            slicer.util.updateVTKMatrixFromArray(layers[0].GetSliceToRAS(), slice_to_ras)
+            layers[0].UpdateMatrices()
 
     def reframe(self) -> None:
         """Centre the views when next they show an image. Otherwise they keep still, so that motion shows."""
@@ -213,7 +222,7 @@ def _style_points(role: str, display: Node) -> None:
     display.SetSelectedColor(_COLOURS[role])
     display.SetGlyphTypeFromString(_GLYPHS[role])
     display.SetUseGlyphScale(False)
-    display.SetGlyphSize(5)
+    display.SetGlyphSize(8 if role == "actual" else 2.5)
     display.SetPropertiesLabelVisibility(False)
     display.SetPointLabelsVisibility(role != "actual")  # They lie on the planned ones, whose labels they share.
     display.SetTextScale(3.5)

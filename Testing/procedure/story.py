@@ -9,11 +9,14 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 import BiometricNavLib as bn
+from BiometricNavLib.procedure.contents import Image, Line, Points, Surface
+from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.signals import Echo
 
 FLIP = np.array([-1, -1, 1])
 TARGETS = np.array([[5.0, -8, 3], [-10, 4, -6]])
+GRID = np.array([[2.0, 0, 0, -31], [0, 2, 0, -29], [0, 0, 2, -27], [0, 0, 0, 1]])
 
 
 def rigid(shift=(0, 0, 0), turn_deg=(0, 0, 0)):
@@ -69,3 +72,27 @@ def breathe(writer, start_s, end_s, reference_mm=0.0, lost=(0, 0), direction="S"
         row = PositionRow(table_id, valid, position, 0.9 if valid else 0.2, 0.0, 0.0, None, False)
         writer.add_echo(Echo(np.zeros(4, np.int16), zero_s + time_s - 1e-6), row)
     return table_id
+
+
+def blob(centre_mm, brightness=100):
+    places = through(GRID, np.indices((28, 30, 32)).T.transpose(2, 1, 0, 3)[..., ::-1])
+    return Image(brightness * np.exp(-np.sum((places - centre_mm) ** 2, axis=-1) / 18), GRID)
+
+
+def write_biopsy(path):
+    """Volumes at 10, 20 and 30 s, chained by deformations. The needle of 20 s is 2 mm across and 1 mm beyond "apex".
+
+    Returns where the targets truly are at each.
+    """
+    keeper, truth = Keeper.create(path), {30: TARGETS}
+    for time_s, kind in ((20, "field"), (10, "spline")):
+        warp = deformation(time_s, kind=kind)
+        truth[time_s] = by_itk(warp, truth[time_s + 10])
+        keeper.keep_registration(time_s, time_s + 10, warp, uncertainty_mm=0.3, approved=True)
+    for time_s, points in truth.items():
+        keeper.keep("volume", blob(points[0], time_s), original_s=time_s)
+    keeper.keep("plan", Points(truth[10], ("apex", "<b>$\\x$")), original_s=10, role="planned")
+    keeper.keep("gland", Surface([*truth[10], [0, 0, 0]], [[0, 1, 2]]), original_s=10)
+    tip = np.add(truth[20][0], [2, 0, 1])
+    keeper.keep("needle", Line(tip - [0, 0, 40], tip, "apex"), original_s=20, role="actual")
+    return truth

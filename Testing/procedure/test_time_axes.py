@@ -16,10 +16,9 @@ from BiometricNavLib.procedure.routes import States
 from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.signals import ScanImage
-from Testing.procedure.story import TARGETS, breath_mm, breathe, by_itk, deformation, rigid, through
+from Testing.procedure.story import GRID, TARGETS, blob, breath_mm, breathe, by_itk, deformation, rigid, through
 
 SURE = {"uncertainty_mm": 0.5, "approved": True}
-GRID = np.array([[2.0, 0, 0, -31], [0, 2, 0, -29], [0, 0, 2, -27], [0, 0, 0, 1]])
 
 
 @pytest.fixture
@@ -30,11 +29,6 @@ def keeper(tmp_path):
 def place(keeper, *arguments, **options):
     with keeper.read() as axes:
         return axes.place(*arguments, **options)
-
-
-def blob(centre_mm, brightness=100):
-    places = through(GRID, np.indices((28, 30, 32)).T.transpose(2, 1, 0, 3)[..., ::-1])
-    return Image(brightness * np.exp(-np.sum((places - centre_mm) ** 2, axis=-1) / 18), GRID)
 
 
 def centre_of(image):

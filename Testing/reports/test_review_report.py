@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+
+from BiometricNavLib.cli.main import main
+from BiometricNavLib.errors import RecordError
+from BiometricNavLib.procedure import signal_streams, temperatures
+from BiometricNavLib.procedure.comparison import all_outcomes
+from BiometricNavLib.procedure.contents import Points
+from BiometricNavLib.procedure.keeper import Keeper
+from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.procedure.rows import PositionRow
+from BiometricNavLib.procedure.writer import RecordWriter
+from BiometricNavLib.reports.procedure import record_sections, write_report
+from BiometricNavLib.signals import Echo
+from Testing.procedure.story import TARGETS, breath_mm, breathe, rigid, write_biopsy
+
+
+def test_the_commands_list_place_and_report_a_biopsy(tmp_path, capsys):
+    path = tmp_path / "case.bnav"
+    truth = write_biopsy(path)
+    assert main(["review", str(path)]) == 0
+    assert "volume (image, on the organ): 10.00, 20.00, 30.00 s" in capsys.readouterr().out
+    assert main(["review", str(path), "plan", "--valid", "25"]) == 0
+    assert np.allclose(json.loads(capsys.readouterr().out)["content"]["ras_mm"], truth[20], atol=1e-3)
+    assert main(["review", str(path), "needle", "--original", "15"]) == 1
+    assert "did not exist yet" in capsys.readouterr().err
+    assert main(["export", str(path), "--report", str(tmp_path / "case.html")]) == 0
+    page = (tmp_path / "case.html").read_text("utf-8")
+    assert all(text in page for text in ("<td>5.0, -8.0, 3.0<", "<td>2.2<td>2.0", "&lt;b&gt;", "data:image/png"))
+    assert "<b>" not in page
+    with pytest.raises(RecordError, match="never overwritten"):
+        write_report(path, path)
+
+
+def test_a_result_is_judged_against_the_plan_of_its_time_and_counted_once(tmp_path):
+    keeper = Keeper.create(tmp_path / "case.bnav")
+    keeper.keep("plan", Points(TARGETS), original_s=1, role="planned")
+    keeper.keep("cores", Points(np.add(TARGETS[0], [0, 3, 0])), original_s=2, role="actual")
+    keeper.keep_motion(1, 3, rigid((10, 0, 0)), uncertainty_mm=1, approved=True)
+    keeper.keep("cores", Points(np.add(TARGETS, [[10, 3, 0], [10, 0, 4]])), original_s=4, role="actual")
+    keeper.keep("plan", Points(0 * TARGETS), original_s=5, role="planned")
+    with keeper.read() as axes:
+        assert [(each.label, round(each.error_mm, 6)) for each in all_outcomes(axes)] == [("1", 3), ("2", 4)]
+
+
+def test_a_therapy_is_reported_with_its_aim_its_heat_and_its_losses(tmp_path):
+    with RecordWriter.create(tmp_path / "liver.bnav") as writer:
+        zero_s, table_id = -writer.offset_s, breathe(writer, 0.5, 4, lost=(3, 3.5))
+        aim = {"target_organ_mm": [4, 0, 0], "focus_ras_mm": [4, 0, 0]}
+        writer.add_version("command", "set_target", aim, zero_s)
+        for time_s, position_mm in ((4.1, -3.0), (4.2, -4.0)):
+            row = PositionRow(table_id, True, np.array([position_mm]), 1, 0, 0, None, True)
+            writer.add_echo(Echo(np.zeros(4, np.int16), zero_s + time_s), row)
+        for time_s, state in ((0.4, "stale"), (0.5, "tracking"), (3, "lost"), (3.5, "tracking")):
+            reason = {"stale": "no echoes yet", "lost": "cough"}.get(state, "")
+            writer.add_event("state", {"state": state, "reason": reason}, zero_s + time_s)
+        for time_s, is_open in ((4.05, True), (4.25, False)):
+            writer.add_event("gate", {"open": is_open}, zero_s + time_s)
+        for time_s, peak_c in ((1, 5.0), (2, 18.0), (3, np.nan)):
+            maps = np.zeros((5, 1, 6, 8))
+            maps[:, 0, 2, 2] = peak_c, 1, 300, 100, 900
+            frame = temperatures.TemperatureFrame(time_s, time_s < 3, "", peak_c, 1, 18, np.diag([2, 3, 5, 1]), *maps)
+            writer.add_version(temperatures.KIND, temperatures.NAME, frame.to_bytes(), zero_s + time_s)
+    with open_record(writer.path) as record:
+        sections = {section.title: section for section in record_sections(record)}
+    assert sections["Gate targets"].table[1][3:] == ["0.2", "3.5", "4.0"]
+    assert sections["Losses of tracking"].table[1:] == [["3.00", "0.50", "lost: cough"]]
+    assert [fact.partition(": ")[2] for fact in sections["Temperature"].facts] == [
+        "2 measured, 1 invalid",
+        "18.0 °C (SD 1.0) at 2.0 s",
+        "4.0, 6.0, 0.0 (RAS mm)",
+        "6 mm² (bounds 0 and 6)",
+        "6.0 mm",
+    ]
+
+
+def test_the_stored_outline_of_any_part_of_a_track_agrees_with_its_echoes(tmp_path, monkeypatch):
+    with RecordWriter.create(tmp_path / "liver.bnav") as writer:
+        breathe(writer, 0.5, 100, lost=(50, 50.05))
+    monkeypatch.setattr(signal_streams, "_MOST_OUTLINED_SINGLY", 200)
+    monkeypatch.setattr(signal_streams, "_OUTLINED_PER_QUERY", 300)
+    with open_record(writer.path) as record:
+        part = record.echoes.during(7.01, 93)
+        outline, rows = np.concatenate(list(part.outline())), part.positions()
+    assert len(outline) < len(rows.valid) / 4
+    assert (outline["n_tracked"].sum(), outline["n_valid"].sum()) == (len(rows.valid), len(rows.valid) - 1)
+    for entry, times_s in zip(outline, np.split(rows.time_s, outline["n_tracked"].cumsum()), strict=False):
+        truth_mm = breath_mm(times_s)
+        assert [entry["least"][2], entry["greatest"][2]] == pytest.approx([truth_mm.min(), truth_mm.max()], abs=0.1)
