@@ -127,6 +127,20 @@ class RecordReview(Review):
         kept = [NEWEST, *self.objects.image_names] if self.objects.image_names else []
         self.images = [SCANS] * (SCANS in axes.names() or TABLE in axes.names() or not kept) + kept
 
+    def summary(self) -> list[str]:
+        counts = self.record.summary()
+        held = [f"{counts[name]:,} {name}" for name in ("echoes", "readouts", "images") if counts[name]]
+        held += [
+            f"{len(kept):,} {name}"
+            for name, kept in (("versions of objects", self.objects.versions), ("transforms", self.axes.links()))
+            if kept
+        ]
+        return [
+            f"Record: {self.end_s:.0f} s, {counts['state']}",
+            f"Holds: {', '.join(held) or 'nothing'}",
+            f"Gaps: {counts['gaps'] or 'none'}",
+        ]
+
     def choose(self, image: str | None = None, centre: str | None = None) -> None:
         """Afterwards, show the step again."""
         for choice, offered in ((image, self.images), (centre, [NEWEST, *self.objects.labels])):

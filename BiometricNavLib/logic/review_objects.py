@@ -9,7 +9,7 @@ import numpy as np
 from BiometricNavLib.logic.browsing import NEWEST
 from BiometricNavLib.procedure import engine_objects
 from BiometricNavLib.procedure.carrying import Passage, anchors
-from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion
+from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, rivals
 from BiometricNavLib.procedure.comparison import labelled, outcomes
 from BiometricNavLib.procedure.contents import Line, Pose
 from BiometricNavLib.procedure.motion import posed
@@ -25,7 +25,7 @@ class ReviewedObjects:
         self.lines: list[str] = []
         self.conflict = ""
         self.sources: list[Link] = []
-        """The links that bear on a conflict."""
+        """The links that compete in a conflict."""
         self._axes, self._views = axes, views
         self._outcomes = lru_cache(None)(partial(outcomes, axes))
         self._at_rest: dict[tuple[ObjectVersion, int], Placed] = {}
@@ -141,4 +141,4 @@ class ReviewedObjects:
 
     def _note_conflict(self, version: ObjectVersion, disagreement_mm: float, links: list[Link]) -> None:
         self.conflict = f"Sources disagree by {disagreement_mm:.1f} mm on where {version.name} is."
-        self.sources = links
+        self.sources = [link for link in links if rivals(link, links)]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from BiometricNavLib.procedure.rows import Version
 
 OBJECT, LINK, DECISION, CONTENT = "object", "link", "decision", "content"
@@ -71,6 +73,11 @@ class Link:
     def read(cls, stored: Version, entry: dict[str, Any]) -> Self:
         return cls(stored.id, stored.name, stored.time_s, **entry)
 
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """Its two times, the earlier first."""
+        return min(self.start_s, self.end_s), max(self.start_s, self.end_s)
+
     def words(self) -> str:
         return f"{self.source}, {self.start_s:.1f} to {self.end_s:.1f} s, within {self.uncertainty_mm:.1f} mm"
 
@@ -81,14 +88,23 @@ def settled(links: list[Link], decisions: dict[int, tuple[int, str]]) -> list[Li
     approved = [link for link in links if link.state == "approved"]
     approved.sort(key=lambda link: decisions.get(link.id, (link.id,))[0])
 
-    def estimate(link: Link) -> tuple[Any, ...]:
-        return link.anatomy, link.source, frozenset((link.start_s, link.end_s))
-
-    def arrival(link: Link) -> tuple[str, float]:
-        return link.anatomy, max(link.start_s, link.end_s)
-
-    newest = {estimate(link): link for link in approved}
-    overrides = {arrival(link): link for link in approved if link.override and newest[estimate(link)] is link}
-    states = {link.id: "overridden" for link in approved if overrides.get(arrival(link), link) is not link}
-    states |= {link.id: "replaced" for link in approved if newest[estimate(link)] is not link}
+    used = list({(link.anatomy, link.source, link.span_s): link for link in approved}.values())
+    states = {link.id: "replaced" for link in approved if link not in used}
+    for override in [link for link in approved[::-1] if link.override]:
+        if override.id not in states:
+            standing = [link for link in used if link.id not in states]
+            states |= {link.id: "overridden" for link in rivals(override, standing)}
     return [replace(link, state=states.get(link.id, link.state)) for link in links]
+
+
+def rivals(link: Link, links: list[Link]) -> list[Link]:
+    """The others that end at its later time, and come from a time that is related to its earlier one."""
+    (earlier_s, later_s), others = (
+        link.span_s,
+        [each for each in links if each.anatomy == link.anatomy and each != link],
+    )
+    related = DisjointSet([earlier_s, *(time_s for each in others for time_s in each.span_s)])
+    for each in others:
+        if later_s not in each.span_s:
+            related.merge(*each.span_s)
+    return [each for each in others if each.span_s[1] == later_s and related.connected(earlier_s, each.span_s[0])]

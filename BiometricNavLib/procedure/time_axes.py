@@ -73,7 +73,7 @@ class TimeAxes:
         decisions = {entry["link"]: (stored.id, entry["state"]) for stored, entry in self._entries(DECISION)}
         self._links = settled([Link.read(*each) for each in self._entries(LINK)], decisions)
         given_s = [version.original_s + version.lasts_s for version in versions]
-        given_s += [max(link.start_s, link.end_s) for link in self._links]
+        given_s += [link.span_s[1] for link in self._links]
         self.end_s = max([min(record.duration_s, known_s), *given_s])
         self._images, self._others = lru_cache(2)(self._read), lru_cache(512)(self._read)
         self.motion = lru_cache(64)(lambda link: Motion.from_bytes(self._stored(link.digest)))
@@ -237,12 +237,12 @@ class TimeAxes:
         """Nothing is assumed across the start, or across a new zero that no registration led up to."""
         links = [link for link in self.links(anatomy) if link.state == "approved"]
         times_s = [version.frame_s for row in self._rows.values() for version in row if version.anatomy == anatomy]
-        spans_s = [(link.start_s, link.end_s) for link in links]
+        spans_s = [link.span_s for link in links]
         times_s += [time_s for ends in spans_s for time_s in ends]
         breaks_s = [0.0, *(time_s for time_s in times_s if time_s < 0)]
         zeros_s = self.breathing.new_zeros_s if anatomy == ORGAN else []
         for last_s, zero_s in zip([0.0, *zeros_s], zeros_s, strict=False):
-            if not any(last_s < max(ends) <= zero_s and min(ends) >= 0 for ends in spans_s):
+            if not any(start_s >= 0 and last_s < end_s <= zero_s for start_s, end_s in spans_s):
                 breaks_s.append(zero_s)
         return States(links, breaks_s, self.motion)
 

@@ -88,6 +88,17 @@ def test_requirement_3_an_override_holds_until_it_is_withdrawn_and_discards_noth
         assert np.allclose(then.place("plan", 2).content.ras_mm, np.add(TARGETS, [0, 1, 0]))
 
 
+def test_an_override_sets_aside_only_the_links_that_compete_with_it(keeper):
+    keeper.keep("plan", Points(TARGETS), original_s=1)
+    keeper.keep_motion(1, 4, rigid((7, 0, 0)), **SURE)
+    keeper.keep_motion(2, 3, rigid((0, 1, 0)), **SURE)
+    keeper.keep_motion(2, 4, rigid((0, 9, 0)), **SURE)
+    keeper.trust(keeper.keep_motion(3, 4, rigid((0, 2, 0)), **SURE))
+    with keeper.read() as axes:
+        assert [link.state for link in axes.links()] == ["approved"] * 2 + ["overridden"] * 2 + ["approved"]
+        assert np.allclose(axes.place("plan", 2).content.ras_mm - TARGETS, [7, -3, 0])
+
+
 def test_requirement_4_versions_are_compared_at_one_valid_time_with_their_motion_compensated(keeper):
     warp = deformation(1)
     (was_mm,) = by_itk(warp, TARGETS[:1])
