@@ -1,9 +1,9 @@
 """Calibration, needle finding and whole biopsies, against the truth of simulations.
 
 - **Z-frame.** 40 images, with the frame and the slices each turned by up to 10 degrees about every axis, and a pelvis
-  beside the frame: pixels of 0.6 to 1.2 mm, slices of 2 to 4 mm, rods of 4 to 7 mm, and a signal-to-noise ratio of 10 to
-  30. The comparison is the usual three-point method, given the same spots and slices, with its poses averaged. The real
-  image's reference is another program's result, not truth.
+  beside the frame: pixels of 0.6 to 1.2 mm, slices of 2 to 4 mm, rods of 4 to 7 mm, and signal 10 to 30 times the
+  noise. The comparison is the usual three-point method, given the same spots and slices, with its poses averaged. The
+  real image's reference is another program's result, not truth.
 - **Markers.** 20 sagittal images of the transrectal device in a pelvis, turned by up to 10 degrees, in 2 mm slices.
 - **Needles.** Voids of 2 to 5 mm are drawn into real T2 volumes (3 mm slices), or without `--data` into a synthetic
   one. Half end in a dark lesion. The expected tip is up to 5 mm off along each axis.
@@ -43,7 +43,6 @@ from BiometricNavLib.simulation.deformation.pelvis import synthetic_pelvis
 from BiometricNavLib.simulation.virtual_biopsy import VirtualBiopsy
 
 _N_FRAMES, _N_MARKERS, _N_NEEDLES, _N_PATIENTS = 40, 20, 80, 6
-_THREE_POINTS = "three-point method"
 
 
 def measure(data_folder: Path | None) -> list[Figure]:
@@ -100,11 +99,11 @@ def _markers(pelvis: sitk.Image) -> list[Figure]:
 
 
 def _calibration_figures(name: str, errors: list[Any], count: int, theirs: list[Any]) -> list[Figure]:
-    worst = np.max(errors, axis=0).tolist()
+    worst, peer = np.max(errors, axis=0).tolist(), "three-point method" if theirs[0] else ""
     return [
         Figure(f"{name}: images calibrated without a click", 100 * len(errors) / count, None, "%"),
         *(
-            Figure(f"{name}: largest error of {what}", ours, other, symbol, "0.5", ours <= 0.5, peer=_THREE_POINTS)
+            Figure(f"{name}: largest error of {what}", ours, other, symbol, "0.5", ours <= 0.5, peer=peer)
             for what, symbol, ours, other in zip(("origin", "angle"), ("mm", "degrees"), worst, theirs, strict=True)
         ),
     ]

@@ -21,6 +21,8 @@ class Calibration:
     """Of a Z-frame: why each other slice through it was left out."""
     slice_axis: int = 2
     """Which of the image's indices i, j and k counts those slices."""
+    angle_sd_deg: float | None = None
+    """Of a Z-frame: the standard deviation of its least certain angle, judged by the residual."""
     axes_angle_deg: float | None = None
     """Of the transrectal device: from the probe's axis to the needle's."""
     axes_gap_mm: float | None = None
@@ -35,6 +37,7 @@ class Calibration:
         if self.axes_angle_deg is not None:
             lines.append(f"Probe and needle axes: {self.axes_angle_deg:.2f}° and {self.axes_gap_mm:.2f} mm apart")
         if self.slices:
+            lines.append(f"Uncertainty of the angle: {self.angle_sd_deg:.2f}°")
             lines.append(f"Slices used: {_ranges(self.slices)}")
         for reason in dict.fromkeys(self.rejected.values()):
             numbers = tuple(number for number, why in self.rejected.items() if why == reason)

@@ -130,7 +130,7 @@ def _fit_tube(scan: Scan, start: Needle, radius_mm: float) -> tuple[Needle, floa
     high = np.minimum(ends.max(axis=0) + margin + 1, scan.values.shape[::-1]).astype(int)
     values = scan.values[*(slice(*pair) for pair in zip(low[::-1], high[::-1], strict=True))]
     to_local = np.linalg.inv(pose) @ scan.ijk_to_ras
-    local = posed(to_local, np.stack(np.indices(values.shape)[::-1], axis=-1) + low)
+    local = posed(to_local, np.moveaxis(np.indices(values.shape)[::-1], 0, -1) + low)
     through = np.outer(np.linspace(-0.4, 0.4, 5), to_local[:3, spacing_mm.argmax()])
     x, y, z = np.moveaxis(local[..., None, :] + through, -1, 0)
     outside_mm = np.maximum(np.hypot(x, y) - radius_mm, z - 0.75).min(axis=-1)

@@ -1,7 +1,6 @@
 """A Z-frame's rods, and where slices cut them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -41,12 +40,12 @@ class ZFrame:
         if (~self.is_parallel).sum() < 3 or len(corners) < 3 or np.linalg.matrix_rank(corners - corners[0]) < 2:
             raise InputError("rods_mm needs three diagonal rods, and three along z that are not in one plane.")
 
-    @cached_property
+    @property
     def ends_mm(self) -> np.ndarray:
         """(rods, 2, 3)."""
         return np.array(self.rods_mm, float).reshape(-1, 2, 3)
 
-    @cached_property
+    @property
     def is_parallel(self) -> np.ndarray:
         return (self.ends_mm[:, 0, :2] == self.ends_mm[:, 1, :2]).all(axis=1)
 

@@ -56,7 +56,7 @@ class Scan:
         for axis, block in enumerate(blocks[::-1]):
             lines = values.swapaxes(0, axis)
             whole = len(lines) // block * block
-            values = (sum(lines[start:whole:block] for start in range(block)) / np.float32(block)).swapaxes(0, axis)
+            values = np.mean([lines[start:whole:block] for start in range(block)], axis=0).swapaxes(0, axis)
         coarse_to_fine = np.diag([*blocks, 1.0])
         coarse_to_fine[:3, 3] = (blocks - 1) / 2
         return Scan(values, self.ijk_to_ras @ coarse_to_fine)

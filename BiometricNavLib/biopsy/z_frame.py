@@ -14,6 +14,7 @@ from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.registration.points import posed
 
 MOST_RESIDUAL_MM, MOST_SD_DEG = 1.0, 0.4
+"""An image of one slice has only seven points, and may leave the angle twice as uncertain."""
 _MOST_MISS_MM = 1.5
 _MARGIN_MM = 2.5
 """Around a rod, for blur. Its background is a ring as wide again."""
@@ -55,7 +56,7 @@ def _refine(scan: Scan, frame: ZFrame, pose: np.ndarray, axis: int) -> Calibrati
             return None
         pose, misses_mm, sd_deg = _fit(scan, frame, pose, slices[used], seen_mm[used])
     residual_mm = float(np.sqrt(np.mean(misses_mm**2)))
-    if residual_mm > MOST_RESIDUAL_MM or sd_deg > MOST_SD_DEG:
+    if residual_mm > MOST_RESIDUAL_MM or sd_deg > MOST_SD_DEG * (2 if len(scan.values) == 1 else 1):
         raise InputError(
             f"The Z-frame fits badly: by {residual_mm:.1f} mm in {used.sum()} complete slices, which leaves its angle "
             f"uncertain by {sd_deg:.1f}°. Check its profile, and the image's noise and distortion."
@@ -69,6 +70,7 @@ def _refine(scan: Scan, frame: ZFrame, pose: np.ndarray, axis: int) -> Calibrati
         tuple(slices[used].tolist()),
         {int(number): _REASONS[why] for number, why in zip(slices[~used], faults.argmax(axis=0)[~used], strict=True)},
         axis,
+        float(sd_deg),
     )
 
 

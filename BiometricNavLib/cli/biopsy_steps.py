@@ -42,7 +42,9 @@ def plan(options: Namespace) -> None:
         from BiometricNavLib.reports.registration import before_after
 
         _save(options, before_after(volume, [planning], registration, targets))
-    BiopsyProcedure.begin(Keeper.create(options.record), device, carried, registration and (first, registration))
+    BiopsyProcedure.begin(
+        Keeper.create(options.record), device, carried, (first, registration) if registration else None
+    )
     print_lines(
         f"{name}: R {r:.1f}, A {a:.1f}, S {s:.1f} mm"
         for name, (r, a, s) in zip(carried.names, carried.targets_ras_mm, strict=True)

@@ -40,7 +40,8 @@ def virtual_scan(
 
     progress("Scanning the virtual patient", 0.2)
     believed = case_from_dict(case)
-    suite, targets = VirtualBiopsy(believed.device, seed, n_moves), {}
+    suite = VirtualBiopsy(believed.device, seed, n_moves)
+    targets: dict[str, np.ndarray] = {}
     if kind == "planning":
         diagnostic, gland, targets = suite.diagnosis()
         sitk.WriteImage(diagnostic, Path(folder, DIAGNOSTIC))

@@ -93,14 +93,14 @@ def keep_insertion(keeper: Keeper, case: Case) -> None:
     last = case.insertion
     assert last is not None
     settings = case.aim(last.target).settings
-    keeper.keep("expected needle", Line(*last.expected.ends_ras_mm, last.target), anatomy=None, details=settings)
+    keeper.keep("expected needle", Line(**vars(last.expected), label=last.target), anatomy=None, details=settings)
 
 
 def keep_needle(keeper: Keeper, case: Case, *, by_hand: bool) -> None:
     if (last := case.insertion) and last.actual:
         keeper.keep(
             "actual needle",
-            Line(*last.actual.ends_ras_mm, last.target),
+            Line(**vars(last.actual), label=last.target),
             source="by hand" if by_hand else "image",
             override=by_hand,
             details={"from_expected_path_mm": last.mismatch_mm},

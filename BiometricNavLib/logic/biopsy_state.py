@@ -89,11 +89,12 @@ class BiopsyState(Feature):
     def live_needle(self) -> "Needle | None":
         """From fresh encoder values, or else from where the robot says that it is."""
         from BiometricNavLib.biopsy.needle import Needle
+        from BiometricNavLib.biopsy.transrectal import Transrectal
 
         case, report = self.case, self.logic.robot.report
         if report is None or not report.connected or case.calibration is None or case.why_not_calibrated:
             return None
-        if hasattr(case.device, "needle_at") and (values := report.encoders) and values.keys() >= set(_ENCODERS):
+        if isinstance(case.device, Transrectal) and (values := report.encoders) and values.keys() >= set(_ENCODERS):
             return case.device.needle_at(case.calibration, *(values[name] for name in _ENCODERS))
         is_placed = report.state in ("moving", "arrived", "locking", "manual") and not report.alarm
         if is_placed and report.needle_to_ras is not None and self._robots_calibration == case.calibration_number:

@@ -1,5 +1,6 @@
 """Pictures of a biopsy: a calibration's overlay, and a needle beside its target."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def calibration_picture(image: sitk.Image, calibration: Calibration) -> Figure:
     if calibration.slices:
         figure = _z_frame_slices(scan.sliced_along(calibration.slice_axis), calibration)
     else:
-        figure, axes = panels(1, 3, 4.2, width_ratios=[2.4, 1, 1])
+        figure, axes = _row(3, 4.2, width_ratios=[2.4, 1, 1])
         directions = unit(ends_mm[:, 1] - ends_mm[:, 0])
         middle_mm, normal = ends_mm.mean(axis=(0, 1)), unit(np.cross(directions[0], directions[2]))
         views = [("The plane of both axes", _plane(directions[0], np.cross(normal, directions[0]), middle_mm), 70, 45)]
@@ -44,7 +45,7 @@ def needle_picture(image: sitk.Image, case: Case) -> Figure:
     needle, target_mm = last.actual or last.expected, case.targets_ras_mm[last.target]
     x, y, z = frame_along(needle.direction_ras, target_mm)[:3, :3].T
     level_mm = needle.tip_ras_mm + z * (z @ (target_mm - needle.tip_ras_mm))
-    figure, axes = panels(1, 3, 4.2)
+    figure, axes = _row(3, 4.2)
     views = [("Along the needle", x, z), ("Along it, a quarter turn on", y, z), ("Across it, at the target", x, y)]
     for panel, (title, right, up) in zip(axes, views, strict=True):
         _show_plane(panel, scan, plane := _plane(right, up, level_mm), [28, 28], title)
@@ -78,16 +79,24 @@ def _z_frame_slices(scan: Scan, calibration: Calibration) -> Figure:
     used, (start, end) = calibration.slices, scan.to_ijk(calibration.fiducials_ras_mm).swapaxes(0, 1)
     shown = [*dict.fromkeys([used[0], used[len(used) // 2], used[-1]])]
     shown += sorted(calibration.rejected, key=lambda number: abs(number - np.mean(used)))[:1]
-    figure, axes = panels(1, len(shown), 3.7)
+    figure, axes = _row(len(shown), 3.7)
     seen, half_mm = scan.to_ijk(calibration.seen_ras_mm), np.ptp(start * scan.spacing_mm, axis=0)[:2].max() / 2 + 18
     for panel, number in zip(axes, shown, strict=True):
         cuts = start + (end - start) * ((number - start[:, 2]) / (end - start)[:, 2])[:, None]
-        plane = _plane(*unit(scan.ijk_to_ras[:3, :2].T) * [[1], [-1]], scan.to_ras((cuts.min(0) + cuts.max(0)) / 2))
+        right, down = unit(scan.ijk_to_ras[:3, :2].T)
+        plane = _plane(right, -down, scan.to_ras((cuts.min(0) + cuts.max(0)) / 2))
         why = calibration.rejected.get(number)
         _show_plane(panel, scan, plane, [half_mm] * 2, f"Slice {number}" + (f", rejected:\n{why}" if why else ""))
         panel.plot(*_flat(plane, scan.to_ras(cuts)).T, "o", color=_MODEL, fillstyle="none", markersize=13)
         panel.plot(*_flat(plane, calibration.seen_ras_mm[np.rint(seen[:, 2]) == number]).T, "+", color=_SEEN)
     return figure
+
+
+def _row(n_panels: int, height: float, **options: Any) -> tuple[Figure, np.ndarray]:
+    """Images have no axes to make room for, and an automatic layout would double the time to draw them."""
+    figure = Figure(figsize=(11, height))
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.02, "top": 0.82, "wspace": 0.04}
+    return figure, figure.subplots(1, n_panels, squeeze=False, gridspec_kw=margins, **options).ravel()
 
 
 def _plane(right: np.ndarray, up: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
@@ -98,10 +107,14 @@ def _flat(plane: np.ndarray, ras_mm: np.ndarray) -> np.ndarray:
     return posed(np.linalg.inv(plane), ras_mm)[..., :2]
 
 
-def _show_plane(panel: Any, scan: Scan, plane: np.ndarray, half_mm: list[float], title: str) -> None:
+def _show_plane(panel: Any, scan: Scan, plane: np.ndarray, half_mm: Sequence[float], title: str) -> None:
     x, y = np.meshgrid(*(np.linspace(-half, half, 2 * round(half / _PIXEL_MM) + 1) for half in half_mm))
     points = posed(plane, np.dstack([x, y, 0 * x]))
     values, extent = scan.at(points) * scan.holds(points), (x.min(), x.max(), y.min(), y.max())
     panel.imshow(values, cmap="gray", origin="lower", extent=extent, vmax=np.percentile(values, 99.8))
-    panel.set(xlim=extent[:2], ylim=extent[2:], xlabel="mm")
+    panel.set(xlim=extent[:2], ylim=extent[2:])
+    panel.set_axis_off()
+    left, bottom = 0.92 * x.min(), 0.92 * y.min()
+    panel.plot([left, left + 10], [bottom, bottom], color="white", linewidth=2)
+    panel.annotate("10 mm", (left, bottom), (0, 3), textcoords="offset points", color="white", fontsize=8)
     panel.set_title(title, fontsize=10)
