@@ -18,13 +18,17 @@ import numpy as np
 
 from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.benchmarks.long_record import write_long_record
+from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.keeping import KeepingCommands
+from BiometricNavLib.procedure.catalogue import OBJECT
 from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.reports.procedure import write_report
 
 if TYPE_CHECKING:
     from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 
-_HOUR_S, _N_MOVES = 3600, 40
+_HOUR_S, _N_MOVES, _VOLUME_MB = 3600, 40, 50
 
 
 def measure(data_folder: Path | None) -> list[Figure]:
@@ -32,7 +36,7 @@ def measure(data_folder: Path | None) -> list[Figure]:
         return []
     with tempfile.TemporaryDirectory() as folder:
         write_long_record(path := Path(folder, "hour.bnav"), _HOUR_S, 1000, 12, (0.375, 0.375, 3))
-        return measure_record(path)
+        return [*measure_record(path), _keeping(Path(folder))]
 
 
 def measure_record(path: Path) -> list[Figure]:
@@ -56,6 +60,19 @@ def measure_record(path: Path) -> list[Figure]:
         Figure("Most Python memory in opening it", held_mb, size_mb, "MB", "not whole", held_mb < size_mb / 10, "file"),
         Figure("Writing its report", _seconds(lambda: write_report(path, path.with_suffix(".html"))), None, "s"),
     ]
+
+
+def _keeping(folder: Path) -> Figure:
+    """This thread stands for the engine's loop: it takes the command, then wakes every millisecond."""
+    (file := folder / "volume").write_bytes(np.random.default_rng(0).bytes(_VOLUME_MB * 10**6))
+    journal, held_s = Journal(print), []
+    with RecordWriter.create(folder / "keeping.bnav") as journal.record:
+        held_s.append(_seconds(KeepingCommands(journal).keep, OBJECT, "volume", b"{}", "digest", bytes(file)))
+        while journal.record.status.stored["versions"] < 2:
+            held_s.append(_seconds(time.sleep, 0.001) - 0.001)
+    return Figure(
+        f"Longest delay to a 1 kHz loop while a volume of {_VOLUME_MB} MB is kept", 1000 * max(held_s), None, "ms"
+    )
 
 
 def _open(logic: "ProcedureLogic", path: Path) -> None:

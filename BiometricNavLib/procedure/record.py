@@ -17,6 +17,7 @@ from BiometricNavLib.procedure.source import Source
 from BiometricNavLib.progress import Progress, no_progress
 
 _COPY_STEP_PAGES = 1024
+_NEWEST_BY = "time_s <= ? ORDER BY time_s DESC, id DESC LIMIT 1"
 
 
 class Record:
@@ -91,13 +92,19 @@ class Record:
 
     def event_at(self, kind: str, time_s: float) -> Event | None:
         """The newest event of a kind by `time_s`."""
-        sql = "SELECT id, time_s, details FROM events WHERE kind = ? AND time_s <= ? ORDER BY time_s DESC, id DESC"
-        rows = self._query(f"{sql} LIMIT 1", kind, float(time_s))
+        rows = self._query(
+            f"SELECT id, time_s, details FROM events WHERE kind = ? AND {_NEWEST_BY}", kind, float(time_s)
+        )
         return next((Event(event_id, at_s, kind, json.loads(details)) for event_id, at_s, details in rows), None)
 
     def versions(self, kind: str | None = None, name: str | None = None) -> list[Version]:
         """All versions, or those of one kind or object, in order of time."""
         return [Version(*row) for row in self._select("id, time_s, kind, name", "versions", kind=kind, name=name)]
+
+    def version_at(self, kind: str, name: str, time_s: float) -> Version | None:
+        """An object's newest version by `time_s`."""
+        sql = f"SELECT id, time_s, kind, name FROM versions WHERE kind = ? AND name = ? AND {_NEWEST_BY}"
+        return next((Version(*row) for row in self._query(sql, kind, name, float(time_s))), None)
 
     def _select(self, columns: str, table: str, **wanted: str | None) -> list[Any]:
         given = {column: value for column, value in wanted.items() if value is not None}
@@ -113,12 +120,8 @@ class Record:
 
     def at(self, time_s: float) -> Moment:
         """What held at `time_s` on the record's time axis."""
-        newest = """
-            SELECT id, time_s, kind, name FROM versions WHERE id IN (
-                SELECT (SELECT id FROM versions WHERE kind = object.kind AND name = object.name AND time_s <= ?
-                        ORDER BY time_s DESC, id DESC LIMIT 1)
-                FROM (SELECT DISTINCT kind, name FROM versions) AS object)"""
-        versions = {(row[2], row[3]): Version(*row) for row in self._query(newest, float(time_s))}
+        objects = self._query("SELECT DISTINCT kind, name FROM versions")
+        versions = {(kind, name): found for kind, name in objects if (found := self.version_at(kind, name, time_s))}
         return Moment(time_s, self.echoes.at(time_s), self.readouts.at(time_s), self.images.at(time_s), versions)
 
     def summary(self) -> dict[str, Any]:
