@@ -227,7 +227,7 @@ class Registration(Feature):
         status = self.logic.status
         if status.state == "lost" and "register" in PROCEDURES[self.logic.settings.procedure]:
             self._lost_from_s, self._lost_at_s = min(self._lost_from_s, status.time_s), status.time_s
-        elif status.state != "tracking" or status.time_s - self._lost_at_s > _RECOVERED_S:
+        elif status.state not in ("tracking", "stale") or status.time_s - self._lost_at_s > _RECOVERED_S:
             self._lost_from_s = math.inf
         if not self.logic.scene.IsBatchProcessing():
             was_in_step, self._in_step = self._in_step, self.logic.settings.step == "register"
