@@ -1,4 +1,9 @@
-"""Thermometry at the settings of experiment 3.6, beside the methods of figure 6.3 (Schwartz 2012)."""
+"""Thermometry at the settings of experiment 3.6, beside the methods of figure 6.3 (Schwartz 2012).
+
+Heating is simulated with the bio-heat equation at SNR 15, in tissues whose diffusivity and focus width the estimator is
+not told. The thesis's method is its Gaussian spot. The unheated runs add simulated noise and drift to three real phase
+images. Direct least squares is section 6.1 as written.
+"""
 
 import math
 import time
@@ -27,6 +32,7 @@ from BiometricNavLib.thermometry.settings import ThermometrySettings
 from BiometricNavLib.thermometry.thermometer import Thermometer
 
 _SCAN = SeriesSettings()
+_BROAD = replace(_SCAN, source=Focus(sigma_mm=10, beam_sigma_mm=12))
 _TISSUES = range(100, 110)
 _THESIS = "gaussian-spot"
 _OTHERS = ("subtraction", "polynomial", "reweighted-l1", "gaussian-spot-refined")
@@ -106,6 +112,10 @@ def _other_shapes() -> list[Figure]:
         "a focus beside a vessel": beside_vessel(_SCAN),
         "a moving focus": replace(_SCAN, source=Focus("moving")),
         "a drifting field": replace(_SCAN, drift_ppm_per_min=0.05, drift_slope_ppm_per_min=(0.02, -0.03)),
+        "broad heat": _BROAD,
+        "heat out to the rim, with drift": replace(
+            _BROAD, matrix=48, field_of_view_mm=45, focus=(24, 24), drift_ppm_per_min=0.02
+        ),
     }.items():
         series = heated_series(settings, seed=200 + len(figures))
         ours, thesis = (_rms(_peak_errors_c(series, _measured(series, method))) for method in ("default", _THESIS))
@@ -168,7 +178,7 @@ def _vigilance(data_folder: Path | None) -> list[Figure]:
 def _speed() -> list[Figure]:
     series = heated_series(_SCAN)
 
-    def frame_ms(method: str) -> float:
+    def frame_ms(method: str, series: HeatedSeries = series) -> float:
         thermometer, start_s = _thermometer(series, method), time.process_time()
         for image, time_s in zip(series.images[_SCAN.baselines :], series.times_s[_SCAN.baselines :], strict=True):
             thermometer.update(image, time_s)
@@ -182,9 +192,12 @@ def _speed() -> list[Figure]:
 
     square = referenceless.region_around(series.focus, series.images.shape[1:], np.full(2, _SCAN.pixel_mm))
     ours, spot = (min(frame_ms(method) for _ in range(3)) for method in ("default", _THESIS))
+    widely_heated = heated_series(_BROAD)
+    broad = min(frame_ms("default", widely_heated) for _ in range(3))
     whole, small = direct_ms((slice(0, _SCAN.matrix),) * 2, 2), direct_ms(square, 10)
     target = "under 10 ms, and 10 times faster"
     return [
         Figure("A 128 x 128 frame, beside direct least squares", ours, whole, "ms", target, ours < min(10, whole / 10)),
+        Figure("The same under broad heat", broad, whole, "ms", "under 10 ms", broad < 10),
         Figure("The Gaussian spot on its 3 cm square, beside direct least squares", spot, small, "ms"),
     ]

@@ -12,7 +12,7 @@ from BiometricNavLib.files.phase_scale import named_scale, span_turns
 from BiometricNavLib.files.stored import reading
 from BiometricNavLib.progress import Progress, no_progress
 
-_VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".npy")
+_VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd", ".npy")
 _HDF5_MAGIC = b"\x89HDF"
 
 
@@ -60,6 +60,11 @@ def read_phase(
         result = arrange(scan, echo, as_frames)
     if scale and (turns := span_turns(result.phase_rad)) > 1.01:
         doubt = f"At the given scale the phase spans {turns:,.1f} turns: unless it is unwrapped, the scale is wrong."
+        return replace(result, notes=(*result.notes, doubt))
+    if scale and not (result.phase_rad < 0).any():
+        doubt = (
+            "The phase is never negative: unless it runs from 0 to a full turn, this is a magnitude or another scale."
+        )
         return replace(result, notes=(*result.notes, doubt))
     return result
 

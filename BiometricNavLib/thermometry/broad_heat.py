@@ -64,7 +64,8 @@ class BroadHeat:
         if np.mean(np.abs(change_c[drift.weight > 0]) > 0.1) <= _WIDESPREAD:
             self._sign = 0
             return change_c
-        self._sign = enclosed_sign(change_c[drift.sampled], drift.weight[drift.sampled]) or self._sign or step_sign
+        if step_sign or not self._sign:
+            self._sign = enclosed_sign(change_c[drift.sampled], drift.weight[drift.sampled]) or self._sign or step_sign
         level_c = drift.level(change_c, self._sign)
         state.add_everywhere(-level_c)
         drift.phase_rad += self._rad_per_c * level_c

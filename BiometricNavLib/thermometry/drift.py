@@ -83,9 +83,9 @@ class Drift:
         basis, values = self._basis[:, *self.sampled][:, measured].astype(float), change_c[self.sampled][measured]
         sign = sign or (1 if values.max() > -values.min() else -1)
         misfit = values - np.sort(values)[int(len(values) * (0.5 - sign * (0.5 - _FLOOR_QUANTILE)))]
-        for _ in range(6):
+        for _ in range(5):
             weighted = basis * (np.abs((sign * misfit < 0) - _FLOOR_QUANTILE) / (np.abs(misfit) + 0.01))
-            terms = np.linalg.lstsq(weighted @ basis.T, weighted @ values, rcond=1e-6)[0]
+            terms = np.linalg.solve(weighted @ basis.T + 1e-6 * np.eye(len(basis)), weighted @ values)
             misfit = values - terms @ basis
         return combined(terms, self._basis)
 

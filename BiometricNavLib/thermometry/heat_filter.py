@@ -6,16 +6,17 @@ from copy import deepcopy
 from statistics import median_low
 
 import numpy as np
-from scipy import linalg, ndimage, special
+from scipy import linalg, special
 
 from BiometricNavLib.thermometry.breadth import enclosed_sign, jumped_share
 from BiometricNavLib.thermometry.broad_heat import BroadHeat
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.heat_state import HeatState
+from BiometricNavLib.thermometry.misfit import MEMORY, Misfit
 from BiometricNavLib.thermometry.phase import PhaseMap, combined
 from BiometricNavLib.thermometry.settings import ThermometrySettings
 from BiometricNavLib.thermometry.sharp_edges import SharpEdges
-from BiometricNavLib.thermometry.spots import Spot, SpotFinder, blurred
+from BiometricNavLib.thermometry.spots import Spot, SpotFinder
 
 # Standard deviations at which a spot is believed: the fewer places noise has to imitate one, the lower.
 _THRESHOLD, _FOCUS_THRESHOLD, _WARM_THRESHOLD = 5.8, 4.5, 4.1
@@ -23,20 +24,10 @@ _WARM_C, _WARM_PIXELS = 1.0, 200
 """Over more warm pixels than these, the threshold rises with the chances of noise."""
 _SPOTS_PER_FRAME = 4
 _SUSPECT_EXCESS, _SUSPECT_C = 0.7, 1.0
-_MEMORY = 0.75
-"""The weight that the recent residual keeps from one frame to the next."""
 _SWITCH_LOG_ODDS, _SHIFT_LOG_ODDS = -3.0, -4.0
 _SOURCE_WANDER_PER_ROOT_S = 0.01
 _MAX_NOISE_GAIN = 3.0
 _SPOILT_SHARE, _STEP_SHARE = 0.2, 0.05
-
-# An energy is a local mean square over the noise's own, so it is 1 where the model fits.
-_MISFIT_ENERGY, _LAG_ENERGY, _DOUBT_ENERGY = 7.0, 2.0, 1.2
-_LAG_WIDTHS = (1.0, 0.5)
-_LAG_WINDOW = 3.5
-"""In widths."""
-_LAG_TO_SOURCE = 0.15
-_IMPULSE = np.pad([[1.0]], 5)
 
 # Errors that the covariance leaves out.
 _UNSEEN_SHARE, _UNFOUND_SHARE = 0.05, 0.7
@@ -62,8 +53,7 @@ class HeatFilter:
         self._drift = Drift(shape, settings.spacing_mm, settings.drift_order)
         self.broad = BroadHeat(self._drift, self._rad_per_c)
         self._finder, self._edges = SpotFinder(shape), SharpEdges(shape)
-        self._lag_variance = np.zeros(shape, np.float32)
-        self._recent_c = np.zeros(shape, np.float32)
+        self._misfit = Misfit(self.state, self._rad_per_c)
         self._noise_gains = deque([1.0], maxlen=5)
         self._time_s: float | None = None
         self._step_sign = 0
@@ -81,7 +71,7 @@ class HeatFilter:
         self.state.switch_off()
         self._advance(time_s, interval_s)
         self._drift.phase_rad[:] = 0
-        self._recent_c[:] = 0
+        self._misfit.recent_c[:] = 0
         return self.state.fields[0].copy(), self.state.variance_c2()
 
     def estimate(self, phase: PhaseMap, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray] | None:
@@ -101,23 +91,20 @@ class HeatFilter:
             return None
 
         measured_c, horizon_s = state.fields[0] + unwrapped_c, max(3 * interval_s, 3.0)
-        recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - _MEMORY) / (1 + _MEMORY)) ** 0.5
+        recent_sd = (phase.fixed_share + (1 - phase.fixed_share) * (1 - MEMORY) / (1 + MEMORY)) ** 0.5
         residual_c = self._assimilate(elapsed_s, recent_sd, horizon_s)
         drift.phase_rad += self._rad_per_c * (measured_c - state.fields[0] - residual_c)
         model_c, unexplained_c = state.fields[0].copy(), residual_c
-        trust = self._take_misfit(residual_c)
+        trust = self._misfit.take(residual_c, self._weight)
         sharp_c, sharp_variance = self._edges.fit(model_c, unexplained_c, self._weight, state.box)
         residual_c = residual_c * (1 - trust)
         self._noise_gains.append(gain * self._finder.noise_gain(residual_c))
-        self._recent_c = self._with_recent(residual_c)
-        self._lag_variance *= _MEMORY
-        for width in _LAG_WIDTHS if state.heated else ():
-            self._catch_up(width, recent_sd, elapsed_s)
+        self._misfit.follow(residual_c, self._weight, recent_sd, elapsed_s)
         self._step_sign = step_sign
 
         # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
         averaged = max(_FRAMES_AVERAGED, _SECONDS_AVERAGED / interval_s)
-        variance = (_FRESH_SHARE + phase.fixed_share * averaged) * state.variance_c2() + self._lag_variance
+        variance = (_FRESH_SHARE + phase.fixed_share * averaged) * state.variance_c2() + self._misfit.variance_c2
         unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
         variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6)
         change_c, variance = np.where(np.isnan(sharp_c), (state.fields[0], variance), (sharp_c, sharp_variance))
@@ -158,7 +145,7 @@ class HeatFilter:
         threshold = np.where(warm, np.float32(in_warmth), self._threshold)
         for _ in range(_SPOTS_PER_FRAME):
             sudden = self._finder.strongest(residual_c, threshold)
-            recent_c = self._with_recent(residual_c)
+            recent_c = self._misfit.with_recent(residual_c, self._weight)
             slow = self._finder.strongest(recent_c, threshold * recent_sd)
             self._suspect = max(sudden, slow, key=lambda spot: spot.excess)
             if self._suspect.excess < 1:
@@ -173,7 +160,7 @@ class HeatFilter:
 
     def _advance(self, time_s: float, interval_s: float, phase: PhaseMap | None = None) -> float:
         """Predict the heat. Where a wrong guess could slip a wrap or follows a step, look for a cut in the power."""
-        elapsed_s = interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6)
+        elapsed_s = float(interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6))
         self._time_s = time_s if self._time_s is None else max(time_s, self._time_s)
         steps = int(np.clip(round(elapsed_s / interval_s), 1, 16))
         rise_rad = elapsed_s * np.abs(self._rad_per_c * self.state.boxed[1]).max(initial=0)
@@ -195,9 +182,6 @@ class HeatFilter:
         self._weight = weight
         self._drift.weigh(weight)
         self._finder.weigh(weight)
-
-    def _with_recent(self, residual_c: np.ndarray) -> np.ndarray:
-        return _MEMORY * self._recent_c + (1 - _MEMORY) * residual_c * (self._weight > 0)
 
     def _normal_equations(self, modes_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the frame says about the amounts of some modes, once drift has explained all that it can."""
@@ -248,44 +232,13 @@ class HeatFilter:
                 # Errors in the source's shape scale with its power.
                 state.modes[:, 1] *= min(abs(1 + chance * amounts[0]), 1.0)
             share = chance / (1 + (1 - chance) * max(np.trace(information[pair, pair]), 0))
-            state.add_modes(share**0.5 * events[pair])
+            state.add_modes(math.sqrt(share) * events[pair])
 
     def _admit(self, spot: Spot, elapsed_s: float, sudden: bool) -> None:
         """Free the temperature and the source to take any smooth shape around a spot."""
         self.state.include((spot.row, spot.column), spot.reach)
         shapes = spot.shapes(self.state.box)
-        rise_s = elapsed_s if sudden else elapsed_s / (1 - _MEMORY)
+        rise_s = elapsed_s if sudden else elapsed_s / (1 - MEMORY)
         alone = 0.5 * shapes[:6]
         self.state.add_modes(np.concatenate([np.stack([shapes, shapes / rise_s], 1), np.stack([alone, 0 * alone], 1)]))
-        self._recent_c[self.state.box] *= shapes[0] < 0.05 * abs(spot.height_c)
-
-    def _catch_up(self, width: float, recent_sd: float, elapsed_s: float) -> None:
-        """Where warm tissue keeps departing from the model, as beside a vessel, follow it and admit the doubt."""
-        box, (change_c, source) = self.state.box, self.state.boxed
-        weight = self._weight[box]
-        total = blurred(weight, width) + 1e-9
-        lag_c = blurred(weight * self._recent_c[box], width) / total
-        noise_variance = recent_sd**2 * np.sum(blurred(_IMPULSE, width) ** 2) / total
-        energy = np.maximum(blurred(lag_c**2 / noise_variance, _LAG_WINDOW * width), 1)
-        warm = (blurred(np.abs(change_c), 1.0) > _WARM_C / 2) & (weight > 0)
-        lag_c *= warm * np.maximum(1 - _LAG_ENERGY / energy, 0)
-        change_c += lag_c
-        source += _LAG_TO_SOURCE * lag_c / elapsed_s
-        self._recent_c[box] -= lag_c
-        self._lag_variance[box] += warm * np.maximum(energy - _DOUBT_ENERGY, 0) * noise_variance
-
-    def _take_misfit(self, residual_c: np.ndarray) -> np.ndarray:
-        """Where the residual is far above the noise, believe the measurement; return how far, from 0 to 1."""
-        energy = blurred(self._weight * residual_c**2, 1.2)
-        misfit = (energy > _MISFIT_ENERGY) & (self._weight > 0)
-        trust = misfit * (1 - 1 / np.maximum(energy, 1))
-        if misfit.any():
-            rows, columns = np.nonzero(misfit)
-            self.state.include((rows.min(), columns.min()), 2)
-            self.state.include((rows.max(), columns.max()), 2)
-            change_c = self.state.boxed[0]
-            change_c += (trust * residual_c)[self.state.box]
-            # A pixel with erratic phase must not keep a whole turn that its neighbours lack.
-            turn_c = 2 * np.pi / abs(self._rad_per_c)
-            change_c -= turn_c * np.trunc((change_c - ndimage.median_filter(change_c, 3)) / turn_c * 4 / 3)
-        return trust
+        self._misfit.recent_c[self.state.box] *= shapes[0] < 0.05 * abs(spot.height_c)

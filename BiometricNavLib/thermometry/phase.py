@@ -19,6 +19,7 @@ _LEAST_SHIFT_PIXELS, _SHIFT_MARGIN = 0.1, 2.0
 _RINGING_PIXELS, _RINGING_DECAY = 3, 0.4
 """An edge's ringing moves with it, and can reverse the sign of dim tissue nearby, such as lung."""
 _MOST_EDGE_ERROR_RAD = 0.5
+_DIM_POWER, _GHOST_MARGIN = 0.01, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,14 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
     if math.isinf(apart_sd):
         return PhaseMap(phase_rad, np.zeros_like(power), 0.0, 1.0)
     variance, correlation = apart_sd**2, max(1 - adjacent_sd / apart_sd, 0)
-    moved = 0 if reference is None else _edge_variance(present, np.sum(np.abs(reference) ** 2, axis=0), variance)
-    least_power = MIN_SNR**2 * len(image) ** 0.5 * variance / (1 + noise_share)
+    moved = ghosts = np.zeros(1, np.float32)
+    if reference is not None:
+        before = np.sum(np.abs(reference) ** 2, axis=0)
+        before = np.sqrt(before * (np.sum(present) / max(np.sum(before), 1e-30)))
+        excess = (np.sqrt(present) - before) ** 2 - variance
+        moved = _edge_variance(before, excess, variance)
+        ghosts = _ghost_variance(excess, power < _DIM_POWER * bright_power)
+    least_power = MIN_SNR**2 * (len(image) ** 0.5 * variance / (1 + noise_share) + ghosts)
     strong = power > np.maximum(least_power, moved / _MOST_EDGE_ERROR_RAD**2)
     padded = np.pad(strong, 1, mode="edge").view(np.uint8)
     across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
@@ -77,13 +84,22 @@ def phase_map(image: np.ndarray, reference: np.ndarray | None, noise_share: floa
     return PhaseMap(phase_rad, weight, noise_share / (1 + noise_share), 1 + 2 * correlation)
 
 
-def _edge_variance(power: np.ndarray, reference_power: np.ndarray, noise_variance: float) -> np.ndarray:
-    """The error that residual motion adds beside edges. The magnitude shows how far they have shifted."""
-    reference = np.sqrt(reference_power * (np.sum(power) / max(np.sum(reference_power), 1e-30)))
+def _ghost_variance(excess: np.ndarray, dim: np.ndarray) -> np.ndarray:
+    """Ghosts run along rows or columns, and can lift air over the noise. They show in how its magnitude changes."""
+    down, across = (
+        np.sum(excess * dim, axis, keepdims=True) / (dim.sum(axis, np.float32, keepdims=True) + 4) for axis in (0, 1)
+    )
+    return _GHOST_MARGIN * np.maximum(np.maximum(down, across), 0)
+
+
+def _edge_variance(reference: np.ndarray, excess: np.ndarray, noise_variance: float) -> np.ndarray:
+    """The error that residual motion adds beside edges.
+
+    `reference` is a magnitude. `excess`, the square of its change less that of noise, shows how far they have shifted.
+    """
     # Noise alone makes steps of a few deviations.
     steps = np.maximum(_highest_around(reference) - reference, reference + _highest_around(-reference))
     steps2 = np.maximum(steps**2 - 9 * noise_variance, 0)
-    excess = (np.sqrt(power) - reference) ** 2 - noise_variance
     # The second term keeps a few such steps from passing for the shift of an image that has no edges.
     shift2 = float(np.vdot(steps2, excess)) / (float(np.vdot(steps2, steps2)) + steps2.size * noise_variance**2)
     for _ in range(_RINGING_PIXELS):

@@ -13,7 +13,9 @@ _SUSPECT_ENERGY = 3.5
 _MEMORY = 0.6
 _FREEDOM_COST, _PIXEL_COST, _LEAST_GAIN = 2.0, 0.12, 3.0
 """In chi squared: for each degree of freedom, and for each pixel and each patch of heat to leave the model."""
-_WARM_SIGMAS = 0.7
+_CLIFF_SIGMAS, _FLAT_SHARE = 4.0, 0.12
+"""A pixel that is flat on one side and steep on the other keeps its patch here: the model would ring there."""
+_WARM_SIGMAS, _SHAVED_SIGMAS = 0.7, 4.5
 
 
 def averaged_within_edges(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,11 +53,18 @@ class SharpEdges:
             measured_c = model_c + residual_c
             sharp_c, share = averaged_within_edges(measured_c, weight)
             cost = (_FREEDOM_COST * share + _PIXEL_COST * ~self._in_use[box]) * (weight > 0)
-            self._gain[box] += energy - weight * (measured_c - sharp_c) ** 2 - cost
+            steps = ndimage.morphological_gradient(sharp_c, 3) * np.sqrt(weight)
+            on_cliff = (steps > _CLIFF_SIGMAS) & (share < _FLAT_SHARE) & self._in_use[box]
+            self._gain[box] += energy - weight * (measured_c - sharp_c) ** 2 - cost + on_cliff
             warm = blurred(np.abs(model_c) * np.sqrt(weight), 1.0) > _WARM_SIGMAS
             patches, _ = ndimage.label(ndimage.maximum_filter(warm, 5))
             wins = np.bincount(patches.ravel(), self._gain[box].ravel()) > _LEAST_GAIN
             wins[0] = False  # That label is what lies between the patches.
-            found[:, *box] = np.where(wins[patches], (sharp_c, share / np.maximum(weight, 1e-6)), np.nan)
+            # Averaging lowers a smooth summit, and heat must not be understated.
+            shaved = blurred(weight * (measured_c - sharp_c), 1.0) > _SHAVED_SIGMAS * np.sqrt(
+                blurred(weight, 1.0) / (4 * np.pi)
+            )
+            used = wins[patches] & ~ndimage.maximum_filter(shaved & (model_c > sharp_c), 5)
+            found[:, *box] = np.where(used, (sharp_c, share / np.maximum(weight, 1e-6)), np.nan)
         self._in_use = np.isfinite(found[0])
         return found[0], found[1]

@@ -9,7 +9,7 @@ from numpy.polynomial import hermite_e
 
 from BiometricNavLib.thermometry.phase import robust_sd
 
-WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0)
+WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0, 21.0)
 """Standard deviations, in pixels."""
 _NARROW_PENALTY = 0.4
 """Raises the threshold for narrow spots, since noise has more chances to imitate them."""

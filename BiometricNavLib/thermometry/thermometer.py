@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms, summits_of
+from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms
 from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, blended, checked_position
 from BiometricNavLib.thermometry.dose import DoseMeter
 from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame, Warmth
 from BiometricNavLib.thermometry.heat_filter import HeatFilter
+from BiometricNavLib.thermometry.peak import find_peak
 from BiometricNavLib.thermometry.phase import PhaseMap, phase_map
 from BiometricNavLib.thermometry.referenceless import Referenceless
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
@@ -28,12 +29,6 @@ _CARRY_ERROR = 0.1
 def _compared(stack: np.ndarray, reference: Reference, excluded: np.ndarray) -> list[PhaseMap]:
     slices = zip(stack, reference.image, excluded, strict=True)
     return [phase_map(image, base, reference.noise_share, left_out) for image, base, left_out in slices]
-
-
-def _contest_gain(change_c: np.ndarray, peak_c: float, uncertainty_c: float) -> float:
-    """The highest of n summits that noise could reorder, as on a plateau, errs by about sqrt(2 ln n) deviations."""
-    near = change_c > max(peak_c - CERTAIN_SIGMAS * uncertainty_c, peak_c / 2)
-    return math.sqrt(1 + 2 * math.log(max(int(np.count_nonzero(summits_of(change_c, near))), 1)))
 
 
 class Thermometer:
@@ -160,11 +155,7 @@ class Thermometer:
         measured = np.isfinite(change_c)
         state, peak_c, peak_uncertainty_c = INVALID, math.nan, math.nan
         if measured.any():
-            # Where nothing is warm every pixel ties, and the first may be a noisy edge; so take a typical one.
-            tied = np.flatnonzero(change_c == np.nanmax(change_c))
-            hottest = np.unravel_index(tied[np.argsort(uncertainty_c.ravel()[tied])[len(tied) // 2]], change_c.shape)
-            peak_c, peak_uncertainty_c = float(change_c[hottest]), float(uncertainty_c[hottest])
-            peak_uncertainty_c *= _contest_gain(change_c, peak_c, peak_uncertainty_c)
+            hottest, peak_c, peak_uncertainty_c = find_peak(change_c, uncertainty_c)
             sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
             state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING
             estimator = self._estimators[hottest[0] if self.settings.has_slices else 0]

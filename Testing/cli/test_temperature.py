@@ -18,8 +18,10 @@ def heated():
 
 
 @pytest.fixture
-def run(tmp_path, capsys):
-    def command(source, *options, baselines=5):
+def run(tmp_path, capsys, monkeypatch):
+    def command(source, *options, baselines=5, pictures=False):
+        if not pictures:  # They take most of the time.
+            monkeypatch.setattr("BiometricNavLib.reports.temperature.heating_sections", lambda *_: [])
         arguments = ["temperature", source, "--baselines", baselines, "--out", tmp_path / "out", *options]
         return main(list(map(str, arguments))), *capsys.readouterr()
 
@@ -39,7 +41,7 @@ def column(folder, name):
 
 def test_dicom_alone_gives_the_true_heating_in_the_right_place(tmp_path, heated, run):
     write_series(tmp_path / "Doe", 1000 * heated.images, interval_s=3.05)
-    code, printed, notes = run(tmp_path / "Doe")
+    code, printed, notes = run(tmp_path / "Doe", pictures=True)
     out = tmp_path / "out"
     assert code == 0
     assert "row 17, column 23" in printed
@@ -92,7 +94,7 @@ def test_phase_alone_does_not_heat_the_air(tmp_path, heated, run):
 def test_a_frame_far_from_the_baselines_positions_is_invalid(tmp_path, array_file, run):
     positions_mm = np.where(np.arange(24) == 9, 30, 1)
     np.savetxt(path := tmp_path / "positions.csv", positions_mm, header="position_mm", comments="")
-    assert run(array_file, *SCAN, "--positions", path)[0] == 0
+    assert run(array_file, *SCAN, "--positions", path, pictures=True)[0] == 0
     assert np.flatnonzero(column(tmp_path / "out", "valid") == 0).tolist() == [9]
     assert np.isnan(column(tmp_path / "out", "peak_c")[9])
     np.savetxt(path, positions_mm[1:])
@@ -101,10 +103,22 @@ def test_a_frame_far_from_the_baselines_positions_is_invalid(tmp_path, array_fil
 
 def test_a_series_with_no_measurable_frame_fails(tmp_path, array_file, run):
     np.savetxt(path := tmp_path / "positions.csv", np.where(np.arange(24) < 5, 1, 30))
-    code, printed, error = run(array_file, *SCAN, "--positions", path)
+    code, printed, error = run(array_file, *SCAN, "--positions", path, pictures=True)
     assert code == 1
     assert "Peak" not in printed
     assert "No frame after the baselines" in error
+
+
+def test_fat_is_masked_by_its_place_and_otherwise_said_to_be_assumed_absent(tmp_path, array_file, run):
+    assert "Fat is taken to be absent" in run(array_file, *SCAN)[2]
+    assert "Fat" not in run(array_file, *SCAN, "--fat-suppressed")[2]
+    dose, header = nrrd.read(str(tmp_path / "out" / "dose.nrrd"))
+    header["space origin"] = header["space origin"] + [10, 20, 0] @ header["space directions"]
+    geometry = {key: header[key] for key in ("space", "space directions", "space origin")}
+    nrrd.write(str(tmp_path / "fat.nrrd"), np.ones((4, 3, 1), np.uint8), geometry)
+    assert "Fat" not in run(array_file, *SCAN, "--fat", tmp_path / "fat.nrrd")[2]
+    dose[10:14, 20:23] = np.nan
+    assert np.array_equal(np.isnan(nrrd.read(str(tmp_path / "out" / "dose.nrrd"))[0]), np.isnan(dose))
 
 
 def test_an_input_is_never_written_over(tmp_path, array_file, run):

@@ -31,9 +31,9 @@ def peak_errors_c(bench):
     return [frame.peak_c - bench.true_c(frame).max() for frame in bench.frames() if frame.valid]
 
 
-def move_plane(bench, along_mm):
+def move_plane(bench, shift_mm):
     plane = np.array(LIVER["plane_to_ras"], float)
-    plane[2, 3] += along_mm
+    plane[:3, 3] += shift_mm
     bench.command("set_plane", plane_to_organ=plane)
 
 
@@ -118,12 +118,12 @@ def test_limits_need_fresh_temperature_over_each_region_and_an_excess_latches_th
     assert hot.status().why_gate_closed == "the temperature is not valid"
 
 
-def test_new_baselines_carry_heat_over_but_a_new_plane_waits_for_it_to_go(hot):
-    hot.sonicate(60, 3).run(0.5)
+def test_heat_is_carried_to_new_baselines_and_a_shifted_plane_but_another_slice_waits_for_it_to_go(hot):
+    hot.sonicate(75, 3).run(0.5)
     for command, arguments in ("record_baselines", SCAN | {"seconds": 3}), ("extend", {}), ("train", {}):
         with pytest.raises(InputError, match="until the sonication has ended"):
             hot.command(command, **arguments)
-    hot.run(4.5)
+    hot.run(3.7)
     with pytest.raises(InputError, match="let it cool"):
         hot.command("extend")
     before = hot.frames()[-1]
@@ -133,10 +133,18 @@ def test_new_baselines_carry_heat_over_but_a_new_plane_waits_for_it_to_go(hot):
     assert after.peak_c == pytest.approx(hot.true_c(after).max(), abs=2.5)
     assert 8 < after.peak_c < after.running_peak_c == before.running_peak_c
     assert np.nanmax(after.dose_cem43) > np.nanmax(before.dose_cem43)
-    move_plane(hot, 4)
+    move_plane(hot, [0, 0, 4])
     assert (hot.heat["state"], hot.heat["reason"]) == ("invalid", "The plane changed. Record new baselines.")
+    hot.baselines(3)
+    hot.run(1)
+    shifted = hot.frames()[-1]
+    assert shifted.peak_c == pytest.approx(hot.true_c(shifted).max(), abs=2.5)
+    assert shifted.peak_c > 6
+    assert np.nanargmax(shifted.change_c) == np.nanargmax(after.change_c) - 2
+    assert np.nanmax(shifted.dose_cem43) > np.nanmax(after.dose_cem43)
+    move_plane(hot, [0, 5, 0])
     with pytest.raises(InputError, match="still warm"):
-        hot.baselines(2)
+        hot.baselines(1.2)
 
 
 def test_a_new_table_voids_the_baselines_and_a_cancelled_task_does_not(hot, table):
@@ -159,6 +167,8 @@ def test_a_new_table_voids_the_baselines_and_a_cancelled_task_does_not(hot, tabl
 
 def test_a_test_sonication_may_fire_unconfirmed_and_finds_a_reversed_sign(make_hot):
     bench = make_hot(suite=SHALLOW | {"phase_sign": -1}, scanner=REAL_SCANNER)
+    with pytest.raises(InputError, match="Fat reads as unheated"):
+        bench.baselines(3, fat_suppressed=False)
     bench.baselines(3)
     bench.run(1)
     assert "not confirmed" in bench.status().warnings[0]
@@ -185,6 +195,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     bench.run(1)
     bench.sonicate(90, 3).run(5)
     before, n_frames = bench.heat, len(bench.frames())
+    bench.command("move_anatomy", old_to_new=np.eye(4) + 0.1 * np.eye(4, k=3))
     bench.close()
 
     resumed = make_hot(table=None, path=bench.path, suite=SHALLOW, resume=True)
@@ -196,6 +207,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     assert heat["running_peak_c"] == pytest.approx(before["running_peak_c"], abs=0.01)
     assert 1 <= heat["regions"]["Lesion"]["dose_cem43"] / before["regions"]["Lesion"]["dose_cem43"] * 1.001 < 1.5
     assert len(resumed.frames()) - n_frames in (0, 1)
+    assert resumed.engine.thermal.monitor.regions[0]["ijk_to_organ"][0, 3] == pytest.approx(LESION_MM[0] - 4 + 0.1)
 
 
 @pytest.mark.parametrize(("blind_s", "survives"), [(0, False), (0.1, True)])
@@ -233,6 +245,8 @@ def test_bad_commands_are_refused_and_change_nothing(make_hot):
         ("record_baselines", {"seconds": 3, "echo_time_s": 11.7, "field_t": 1.5}, "in seconds"),
         ("record_baselines", SCAN | {"seconds": -1}, "positive"),
         ("record_baselines", SCAN | {"seconds": 3, "method": "guess"}, "method must be"),
+        ("record_baselines", SCAN | {"seconds": 3, "phase_scale": "guess"}, "not a phase scale"),
+        ("move_anatomy", {"old_to_new": np.zeros((4, 4))}, "old_to_new"),
         ("check_sonication", {"seconds": 5}, "record baselines first"),
         ("check_sonication", {"seconds": 500}, "at most"),
         ("set_limits", {"regions": [good, good]}, "name of its own"),

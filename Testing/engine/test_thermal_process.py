@@ -20,7 +20,7 @@ STILL_GEL = replace(
     period_s=None,
     matrix=32,
     field_of_view_mm=50,
-    repetition_time_s=0.0125,
+    repetition_time_s=0.006,
     snr=40,
     n_samples=1024,
     echo_port=0,
@@ -47,7 +47,7 @@ def test_a_real_process_measures_an_untracked_gel_and_its_death_is_an_alarm(tmp_
         run_until(lambda status: status.temperature["state"] == "no heating found")
         assert "from images" in next(each for each in events if each["event"] == "task")["result"]["summary"][0]
 
-        suite.send("sonicate", power_w=20, seconds=60)
+        suite.send("sonicate", power_w=100, seconds=60)
         run_until(lambda status: status.temperature["peak_c"] > 8)
         with open_record(path) as record:
             frame = Temperatures(record).frame(engine.status().temperature["frame_id"])

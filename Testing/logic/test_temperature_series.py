@@ -70,6 +70,15 @@ def test_real_and_imaginary_stacks_then_a_file_replace_each_other(logic, tmp_pat
     np.testing.assert_allclose(rises_c(logic)[0], PEAKS_C / 2, atol=0.5)
 
 
+def test_all_slices_of_a_sequence_are_measured_together(logic):
+    volumes = np.stack([np.roll(IMAGES, 8, axis=2), IMAGES], axis=1)
+    real, imaginary = (add_sequence(logic.scene, "part", part) for part in (volumes.real, volumes.imag))
+    measure(logic, real, imaginary=imaginary)
+    logic.thermometry.set_probes(np.add(SPOT_RAS_MM, [(8, 0, 0), (0, 4, 0)]))
+    np.testing.assert_allclose(rises_c(logic), [PEAKS_C] * 2, atol=1)
+    assert "Fat is taken to be absent" in logic.settings.results["series"][-1]
+
+
 def test_a_count_of_frames_is_not_taken_for_seconds(logic):
     phase = add_sequence(logic.scene, "phase", np.angle(IMAGES), range(14))
     with pytest.raises(BiometricNavError, match="time between frames"):

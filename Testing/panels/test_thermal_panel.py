@@ -3,6 +3,9 @@ import re
 import numpy as np
 import pytest
 
+from BiometricNavLib.benchmarks.thermal_loop import trained_table
+from BiometricNavLib.logic import activities
+from BiometricNavLib.tracking.table import MappingTable
 from Testing.logic import heating
 from Testing.panels.test_panel import ROOT, open_step, press
 
@@ -21,8 +24,15 @@ def test_a_recorded_series_is_measured_by_clicks_once_its_scale_is_chosen(deskto
     press(desktop, ui.measureButton)
     desktop.wait_until(lambda: "do not state the echo time" in module.panel.strip.ui.alarmLabel.text, 90)
     desktop.fill_in(ui.echoTimeBox, 12)
+    fat = desktop.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    fat.SetCenter(25, -7, 20)
+    fat.SetSize(6, 6, 6)
+    desktop.fill_in(ui.fatSelector, fat)
     press(desktop, ui.measureButton)
     desktop.wait_until(lambda: "at 27.0 s" in ui.resultLabel.text, 90)
+    assert "Fat is taken" not in ui.resultLabel.text
+    in_fat_c, beside_c = module.logic.thermometry.display.heat_map.sample(np.array([[25, -7, 20], [32, -7, 20]]))[:, 0]
+    assert (np.isnan(in_fat_c), np.isnan(beside_c)) == (True, False)
 
     desktop.click(ui.addProbeButton)
     module.logic.views.heat.probe_points.AddControlPoint(*heating.SPOT_RAS_MM)
@@ -50,16 +60,40 @@ def test_the_console_examples_of_temperature_run(module):
     assert namespace["heat"].browser.GetNumberOfItems() == 6
 
 
-def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
+def skip_training(monkeypatch, logic, suite):
+    """Other tests train and verify in real time. Here the table is trained in simulated time."""
+    table = MappingTable.from_bytes(trained_table(activities.virtual_settings(logic, suite), 4, 2))
+    task, steps = activities.task, []
+
+    def train(*_, **__):
+        activities.use_table(logic, table, [])
+        steps.append(logic.thermometry.live.words)
+        yield from ()
+
+    def all_but_verify(logic, name, **arguments):
+        steps.append((logic.settings.step, name))
+        return iter(()) if name == "verify" else task(logic, name, **arguments)
+
+    for name, value in {"train": train, "task": all_but_verify, "_VIRTUAL_BASELINES_S": 2}.items():
+        monkeypatch.setattr(activities, name, value)
+    return steps
+
+
+def test_the_automatic_flow_then_a_sonication_by_clicks_that_passes_a_limit_and_is_reviewed(
+    desktop, module, monkeypatch
+):
     logic, strip = module.logic, module.panel.strip.ui
     desktop.fill_in(module.panel.ui.procedureBox, "Thermal therapy")
     # Slow lines and shallow breaths leave a busy computer time, and need few baselines.
-    light = {"matrix": 64, "repetition_time_s": 0.0125, "n_samples": 2048, "amplitude_mm": 4, "period_s": 2.5}
-    logic.start_virtual_suite(automatic=False, **light)
-    logic.wait()
-    logic.train(5)
-    logic.wait()
-    assert strip.temperatureLabel.text == "No temperature: record baselines first"
+    light = {"matrix": 48, "repetition_time_s": 0.01, "n_samples": 2048, "amplitude_mm": 1.5, "period_s": 1.5}
+    light |= {"field_of_view_mm": 144}
+    steps = skip_training(monkeypatch, logic, light)
+    logic.start_virtual_suite(**light)
+    desktop.wait_until(lambda: not logic.activity, 240)
+    assert steps == ["No temperature: record baselines first", ("verify", "verify"), ("baselines", "record_baselines")]
+    if not logic.failure:  # A stall of this computer can spoil every baseline.
+        assert logic.settings.step == "temperature"
+        desktop.wait_until(lambda: strip.temperatureLabel.text.startswith("No heating found"), 240)
 
     def keep_pressing(*buttons, until):
         """A stall of this computer spoils frames and disarms the gate, as it should."""
@@ -77,11 +111,12 @@ def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
 
     baselines = open_step(desktop, module, "baselines")
     assert (baselines.echoTimeBox.value, baselines.echoTimeBox.enabled) == (11.7, False)
-    desktop.fill_in(baselines.secondsBox, 6)
+    desktop.fill_in(baselines.secondsBox, 2)
     fat = desktop.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
     fat.SetCenter(*FAT_MM[0])
     fat.SetSize(8, 8, 8)
     desktop.fill_in(baselines.fatSelector, fat)
+    logic.change_settings(results={})
     keep_pressing(baselines.recordButton, until=lambda: "record_baselines" in logic.settings.results)
     assert logic.views.find("BaselineCoverage")
 
@@ -91,7 +126,7 @@ def test_a_sonication_by_clicks_passes_a_limit_and_is_reviewed(desktop, module):
         ui.regionSelector.currentNode().AddControlPoint(*point)
     desktop.fill_in(ui.riseBox, 3)
     press(desktop, ui.limitButton)
-    desktop.fill_in(ui.powerBox, 30)
+    desktop.fill_in(ui.powerBox, 50)
     keep_pressing(ui.armButton, ui.sonicateButton, until=lambda: "over its limit of 3" in "".join(logic.status.alarms))
     assert not logic.status.gate_open
     assert logic.suite.heat_truth().peak_c.max() > 2.5

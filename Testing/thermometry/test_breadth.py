@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from BiometricNavLib.thermometry.frame import COLD_FOCUS
-from Testing.thermometry.analytic import INTERVAL_S, RAD_PER_C, images_of, measure, sonication
+from Testing.thermometry.analytic import INTERVAL_S, RAD_PER_C, images_of, measure, rms, sonication
 
 TIMES_S = np.arange(40) * INTERVAL_S
 RADII = np.hypot(*(np.indices((64, 64)) - 32))
@@ -48,6 +48,30 @@ def test_a_wide_step_with_the_wrong_sign_reads_cold():
     assert heat.peak_c.max() < 3
 
 
-def test_the_uncertainty_of_a_plateaus_peak_allows_for_its_many_summits():
-    heat = measure(images_of(held_block(64, 12)))
-    assert np.mean(np.abs(heat.peak_c[7:] - 10) < 2 * heat.peak_uncertainty_c[7:]) > 0.7
+@pytest.mark.parametrize("side", [12, 24])
+def test_a_plateaus_peak_does_not_overshoot(side):
+    heat = measure(images_of(held_block(40, side)))
+    assert rms(heat.peak_c[7:] - 10) < 1
+    assert np.mean(np.abs(heat.peak_c[7:] - 10) < 2 * heat.peak_uncertainty_c[7:]) > 0.9
+
+
+@pytest.mark.parametrize("drift_c_per_s", [0, 0.05, -0.05])
+def test_heat_that_reaches_the_rim_is_told_from_drift_by_the_drifts_trend(drift_c_per_s):
+    truth = sonication(TIMES_S, size=32, at=(16, 16), widths_mm=(8, 8))
+    heat = measure(images_of(truth, 30, field_rad=RAD_PER_C * drift_c_per_s * TIMES_S[:, None, None]))
+    errors_c = heat.peak_c - truth.max(axis=(1, 2))
+    assert truth[-1, 0, 16] > 3
+    assert rms(errors_c) < 0.7
+    assert np.all(np.abs(errors_c) <= np.maximum(2.5 * heat.peak_uncertainty_c, 1.1))
+
+
+def test_the_uncertainty_covers_a_narrow_spot_that_is_not_yet_found():
+    truth = sonication(TIMES_S[:14], size=32, at=(16, 16), widths_mm=(0.66, 0.66), diffusivity=0.02, peak_c=6)
+    heat = measure(images_of(truth))
+    unfound = np.equal(heat.states, "no heating found")
+    assert truth[unfound].max() > 3
+    assert np.all(truth.max(axis=(1, 2))[unfound] - heat.peak_c[unfound] < 2 * heat.peak_uncertainty_c[unfound])
+
+
+def test_a_change_of_the_whole_image_is_noted_as_drift():
+    assert "+10 C" in measure(images_of(held_block(16, 16), 100), fat_suppressed=True).notes[0]

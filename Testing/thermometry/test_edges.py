@@ -36,6 +36,16 @@ def test_heat_at_an_edge_is_still_measured():
     assert peaks_c(0, rise_c)[-8:].mean() == pytest.approx(15, abs=1.5)
 
 
+def test_a_ghost_in_the_air_of_a_clean_image_is_unmeasured():
+    noise = np.random.default_rng(0).normal(0, 0.002, (2, 1, 64, 64, 2)) @ [1, 1j]
+    image, reference = ((ROWS >= 32) + noise).astype(np.complex64)
+    image[0, :32, 20:23] -= 0.04
+    reference[0, :32, 20:23] += 0.015
+    weight = phase_map(image, reference, 1.0, np.zeros((64, 64), bool)).weight
+    assert not weight[:32].any()
+    assert weight[32:].all()
+
+
 def test_air_that_noise_lifts_over_the_threshold_beside_tissue_is_unmeasured():
     noise = np.random.default_rng(0).normal(0, 0.02, (2, 1, 64, 64, 2)) @ [1, 1j]
     image, reference = (np.where(ROWS < 32, 0, np.where(ROWS < 40, 0.2, 1)) + noise).astype(np.complex64)

@@ -128,6 +128,7 @@ def test_air_fat_and_flow_are_unmeasured():
     expected = (DISC > 0) & (ROWS < 50)
     expected[15:19, 30:34] = False
     assert np.isnan(heat.dose_cem43[fat]).all()
+    assert not heat.notes
     assert np.mean(np.isfinite(heat.change_c[-1]) != expected) < 0.002
     assert rms(heat.peak_c - PEAK) < 0.6
 

@@ -57,6 +57,15 @@ def coil_images(kspace: np.ndarray) -> np.ndarray:
     return np.stack([_reconstructed(coil, 1.0, 1.0, np.eye(4))[0] for coil in kspace], axis=1)
 
 
+def without_lag(kspace: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """Shift each line by how far its plane was from the organ's, (lines, 2) in pixels along read and phase.
+
+    Otherwise a lag that changes from line to line ghosts every edge, which reads as heat.
+    """
+    down, across = (fft.fftshift(fft.fftfreq(size)) for size in kspace.shape[1:])
+    return kspace * np.exp(-2j * np.pi * (lags[:, :1] * across + lags[:, 1:] * down[:, None])).astype(np.complex64)
+
+
 def _reconstructed(
     lines: np.ndarray, field_of_view_mm: float, slice_mm: float, plane: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -129,10 +138,7 @@ class KspaceScans:
         return Scan(time_s, duration_s, fault, shape, ijk_to_organ, pose, path, load, is_kspace=True)
 
     def _load(self, first_id: int, last_id: int, rows: np.ndarray, lags: np.ndarray) -> np.ndarray:
-        """Shift each line by how far its plane lagged the organ, in pixels along read and phase, lest it ghost."""
-        kspace = self._record.readouts.between(first_id, last_id)[rows].swapaxes(0, 1)
-        down, across = (fft.fftshift(fft.fftfreq(size)) for size in kspace.shape[1:])
-        return kspace * np.exp(-2j * np.pi * (lags[:, :1] * across + lags[:, 1:] * down[:, None])).astype(np.complex64)
+        return without_lag(self._record.readouts.between(first_id, last_id)[rows].swapaxes(0, 1), lags)
 
     def _plane_in_organ(self, applied: np.ndarray, followed: Path | None) -> tuple[np.ndarray, np.ndarray]:
         """The frame's plane, and each line's offset from it in read and phase. `applied` is as the scanner reported."""
