@@ -65,26 +65,29 @@ class Compensator:
         return fft.fftshift(images, axes=(1, 2))[..., self._shown]
 
     @cached_property
-    def _plan(self) -> Any:
+    def _plans(self) -> list[Any]:
+        """From samples to images, and back."""
         import finufft
 
+        options = {"eps": 1e-3, "dtype": "complex64", "nthreads": 1, "upsampfac": 1.25}
         n_coils = self._scan.readouts.shape[1]
-        return finufft.Plan(2, self._grid, n_coils, 1e-3, isign=-1, dtype="complex64", nthreads=1, upsampfac=1.25)
+        return [finufft.Plan(kind, self._grid, n_coils, isign=sign, **options) for kind, sign in ((1, 1), (2, -1))]
 
     def _off_grid(self, per_row: np.ndarray, per_column: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Conjugate gradients on |A x - y|^2 + lambda |x / w|^2, where w is a blurred first estimate of |x|.
 
-        Rotation opens gaps between lines. The weights fill them from this image alone, by keeping signal out of the air.
+        Rotation opens gaps between lines. The weights fill them from this image alone, by keeping the air dark.
         """
-        plan, size = self._plan, np.float32(np.prod(self._grid))
-        plan.setpts(per_row.astype(np.float32), per_column.astype(np.float32))
-        gridded = plan.execute_adjoint(samples).reshape(-1, *self._grid) / np.sqrt(size)
+        (to_images, to_samples), size = self._plans, np.float32(np.prod(self._grid))
+        for plan in self._plans:
+            plan.setpts(per_row.astype(np.float32), per_column.astype(np.float32))
+        gridded = to_images.execute(samples).reshape(-1, *self._grid) / np.sqrt(size)
         scale = np.abs(gridded).max() + np.float32(1e-30)
         blurred = ndimage.uniform_filter(combined_magnitude(gridded / scale), 5, mode="wrap")
         weights = (blurred / (0.5 * np.quantile(blurred[::4, ::4], 0.98) + 1e-30)).clip(_FAINTEST, 1)
 
         def normal(images: np.ndarray) -> np.ndarray:
-            back = plan.execute_adjoint(plan.execute(weights * images)).reshape(images.shape)
+            back = to_images.execute(to_samples.execute(weights * images)).reshape(images.shape)
             return weights / size * back + np.float32(_REGULARISATION) * images
 
         residual = weights * gridded / scale

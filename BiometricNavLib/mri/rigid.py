@@ -26,7 +26,9 @@ class RigidMatcher:
 
 
 class _Level:
-    def __init__(self, template: np.ndarray, weights: np.ndarray, pixel_mm: tuple[float, float], blur_px: float):
+    def __init__(
+        self, template: np.ndarray, weights: np.ndarray, pixel_mm: tuple[float, float], blur_px: float
+    ) -> None:
         self._blur_px, self._pixel_mm = blur_px, pixel_mm
         self._centre = template.shape[0] // 2, template.shape[1] // 2
         self._scale = float(template.max()) + 1e-30

@@ -133,7 +133,7 @@ def _by_stamps(echo_stamps: np.ndarray, mrd: MrdScan) -> np.ndarray | None:
 
 
 def _by_count(n_echoes: int, pulse_numbers: np.ndarray | None, rows: np.ndarray, n_readouts: int) -> np.ndarray:
-    """For echoes that were triggered by each readout of the file, or by each of the scan's. Some may have been dropped."""
+    """For echoes that each readout of the file triggered, or each of the scan's. Some may have been dropped."""
     pulses = np.arange(n_echoes) if pulse_numbers is None else pulse_numbers
     n_pulses, counted = int(np.nanmax(pulses)) + 1, np.flatnonzero(np.isfinite(pulses))
     if n_pulses not in (len(rows), n_readouts):

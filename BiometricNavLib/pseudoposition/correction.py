@@ -82,7 +82,7 @@ def correct_scan(
 def corrected_frames(
     scan: KspaceScan, poses: np.ndarray, runs: list[np.ndarray], progress: Progress = no_progress
 ) -> Frames:
-    """`poses` (readouts, 3) are the organ's in the scan's plane, and NaN where unknown; `runs` are each frame's shots."""
+    """`poses` (readouts, 3) are the organ's in the scan's plane, NaN where unknown; `runs` are frames' shots."""
     known, every = np.flatnonzero(np.isfinite(poses).all(axis=1)), np.arange(len(scan))
     gaps = np.diff(known, prepend=-1 - _LONGEST_BRIDGED // 2, append=len(scan) + _LONGEST_BRIDGED // 2) - 1
     trusted = np.isin(every, known) | (gaps[np.searchsorted(known, every)] <= _LONGEST_BRIDGED)

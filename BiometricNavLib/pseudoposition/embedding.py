@@ -1,5 +1,6 @@
 """Pseudo-positions from echoes alone: Pseudo-SLAM (Schwartz 2012, section 5.1.1)."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,10 @@ def pseudopositions(
 ) -> np.ndarray:
     """The pseudo-position of each echo, (shots, 4), principal axis first; NaN for an echo that has no place.
 
-    Raises `TrainingError` if there is no motion, or if no connected group holds four fifths of the echoes.
-    `order_echoes` takes the same arguments, and also tells the path's dimension and the groups.
+    Raises `TrainingError` if there is no motion, and warns if the echoes fall into unconnected groups, which then lie
+    far apart on the first axis. `order_echoes` takes the same arguments, and also gives the dimension and the groups.
     """
     ordering = order_echoes(echoes, sample_rate_hz=sample_rate_hz, progress=progress, **settings)
-    ordering.require_connected()
+    if ordering.unconnected:
+        warnings.warn(ordering.unconnected, stacklevel=2)
     return ordering.positions

@@ -9,40 +9,27 @@ from scipy import linalg
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
-from BiometricNavLib.pseudoposition.ordering import N_DIMENSIONS, groups_of
+from BiometricNavLib.pseudoposition.ordering import GROUP_GAP, N_DIMENSIONS, groups_of
 
-_MOST_HOPS = 3
-_SHORTEST = 0.02
 _FOLD = 0.9  # links' lengths
 _MOST_FOLDED = 0.25
 _ITERATIONS = 60
 
 
-def link(distances: np.ndarray, sure: np.ndarray, plausible: np.ndarray) -> np.ndarray:
-    """The `distances` (landmarks, landmarks) that can be trusted, and 0 for the others.
-
-    One false link would fold the path, so one that is only `plausible` counts where the `sure` ones agree with it.
-    """
-    linked = sure | (plausible & (shortest_path(sure, unweighted=True) <= _MOST_HOPS))
-    return np.where(linked, distances.clip(_SHORTEST), 0)
-
-
 def lay_out(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return positions (landmarks, N_DIMENSIONS), and each landmark's group and its group's dimension.
+    """From links (landmarks, landmarks) to positions (landmarks, axes), and each group's start and dimension.
 
-    Groups lie side by side along the first axis, too far apart to be taken for neighbours.
+    Unconnected groups lie one after another along the first axis, too far apart to be taken for neighbours.
     """
     group = groups_of(distances)
-    positions, dimension = np.zeros((len(group), N_DIMENSIONS)), np.ones(len(group), int)
-    start = 0.0
-    for number in range(group.max() + 1):
-        rows = np.flatnonzero(group == number)
-        if len(rows) > 1:
-            layout = _fewest_axes(distances[np.ix_(rows, rows)])
-            positions[rows, : layout.shape[1]], dimension[rows] = layout, layout.shape[1]
-        positions[rows, 0] += start - positions[rows, 0].min()
-        start = positions[rows, 0].max() + 10
-    return positions, group, dimension
+    positions, starts, dimensions = np.zeros((len(group), N_DIMENSIONS)), [0.0], []
+    for rows in (np.flatnonzero(group == number) for number in range(group.max() + 1)):
+        layout = _fewest_axes(distances[np.ix_(rows, rows)]) if len(rows) > 1 else np.zeros((1, 1))
+        positions[rows, : layout.shape[1]] = layout
+        positions[rows, 0] += starts[-1] - layout[:, 0].min()
+        starts.append(positions[rows, 0].max() + GROUP_GAP)
+        dimensions.append(layout.shape[1])
+    return positions[:, : max(dimensions)], np.array(starts[:-1]), np.array(dimensions)
 
 
 def _fewest_axes(distances: np.ndarray) -> np.ndarray:

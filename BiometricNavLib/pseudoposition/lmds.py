@@ -29,6 +29,12 @@ class Pairs:
     def attractive(self) -> np.ndarray:
         return self.distance <= self.threshold
 
+    def among(self, points: np.ndarray) -> "Pairs":
+        """Those between the points of a mask, renumbered."""
+        kept, numbers = points[self.one] & points[self.other], np.cumsum(points) - 1
+        one, other = numbers[self.one[kept]], numbers[self.other[kept]]
+        return Pairs(int(points.sum()), one, other, self.distance[kept], self.threshold)
+
     def laplacian(self, weights: np.ndarray) -> sparse.csr_array:
         """Equation 5.20, for one weight a pair. The diagonal sums those weights alone."""
         used = np.flatnonzero(weights)

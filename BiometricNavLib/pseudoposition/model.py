@@ -61,8 +61,8 @@ def fit_motion(
 ) -> MotionFit:
     """`positions` (readouts, axes) are pseudo-positions; `region` is a mask on the image at rest.
 
-    The thesis registers each bin once, and fits a quadratic. The default chooses the degree by cross-validation. It then
-    corrects every line of every bin by that model and registers again, so that a bin's blur leaves no error.
+    The thesis registers each bin once, and fits a quadratic. The default chooses the degree by cross-validation. Then
+    it corrects every line of every bin by that model and registers again, so that a bin's blur leaves no error.
     """
     scan, kept = bins.scan.coarser(_MATRIX)
     positions, seeds = positions[kept], bins.seeds

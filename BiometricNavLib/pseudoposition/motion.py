@@ -137,7 +137,8 @@ def bin_scan(
         raise InputError("The echoes do not state their sample rate: give --sample-rate (sample_rate_hz=).")
     settings = (training or {}) | {"method": method}
     ordering = order_echoes(paired.echoes, sample_rate_hz=paired.sample_rate_hz, progress=progress, **settings)
-    ordering.require_connected()
+    if ordering.unconnected:
+        raise TrainingError(f"{ordering.unconnected} Take a part of the scan without such a break.")
     positions = paired.at_readouts(ordering.positions[:, : 1 if method == "thesis" else ordering.dimension])
     bins = cine_bins(paired.scan, positions, n_bins)
     if method == "thesis":  # Section 5.2.1 seeds a bin at each line through the centre of k-space.

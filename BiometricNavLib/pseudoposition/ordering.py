@@ -8,32 +8,33 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from BiometricNavLib.errors import TrainingError
-
 N_DIMENSIONS = 4
 """A chain cannot be knotted in four."""
 
+GROUP_GAP = 10.0
+
 NO_MOTION = (
-    "The echoes show no motion across the beam: they differ only by noise or a shift in depth. "
-    "Check that the probe is coupled, and that the tissue moves across it."
+    "The echoes show no motion: they differ only by noise or a shift in depth. Check that the probe is coupled, and "
+    "that the tissue moves across the beam, by more than the beam's width."
 )
 
 _MOST_COMPARED, _LONGEST_STRIDE = 400, 25
 _LEAST_CONNECTED = 0.8
-_NOTABLE = 0.01  # of the echoes, for a group to be listed
+_SMALLEST_GROUP, _MOST_LISTED = 5, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Ordering:
     positions: np.ndarray
-    """(shots, N_DIMENSIONS), centred, principal axis first; NaN outside group 0.
+    """(shots, N_DIMENSIONS), centred, principal axis first; NaN for an echo that has no place.
 
-    The unit is about the distance over which an echo changes. The first placed echo is on the negative side of each axis.
+    The unit is about the distance over which an echo changes. The first echo is negative on every axis. If the echoes
+    are `unconnected`, their groups follow each other along the first axis, GROUP_GAP apart.
     """
     dimension: int
-    """The axes that the path needs: 1 for back and forth, 2 for a loop or for back and forth with drift."""
+    """The axes that group 0 needs: 1 for back and forth, 2 for a loop or for back and forth with drift."""
     group: np.ndarray
-    """(shots,): echoes that a chain of similar echoes connects share a number, 0 for the most; -1 if not placed."""
+    """(shots,): echoes that a chain of similar echoes connects share a number, 0 for the most; -1 for strays."""
     method: str
     compared: np.ndarray
     """The shots that `dissimilarity` shows."""
@@ -44,33 +45,38 @@ class Ordering:
         """Figure 5.1, as distances between `compared`: infinite where too dissimilar, and NaN where not computed."""
         return self.compare()
 
-    def require_connected(self) -> None:
-        """Refuse echoes of which no one group holds most."""
-        sizes = np.bincount(self.group[self.group >= 0])
-        if sizes[0] < _LEAST_CONNECTED * sizes.sum():
-            raise TrainingError(
-                f"The echoes fall into {self._groups()}, so they have no common order. The probe or the patient may "
-                "have shifted, the motion may be too fast for the echo rate, or the echoes are of several channels."
-            )
+    @property
+    def unconnected(self) -> str:
+        """Empty if one group holds four fifths of the echoes; otherwise it says what was found."""
+        if placed_groups(self.group) == [0]:
+            return ""
+        return (
+            f"The echoes fall into {self._groups()}, which have no common order. The probe or the patient may have "
+            "shifted, the motion may be too fast for the echo rate, or the echoes are of several channels."
+        )
 
     def columns(self) -> dict[str, np.ndarray]:
         axes = {f"pseudoposition_{number}": axis for number, axis in enumerate(self.positions.T, 1)}
-        return {"shot": np.arange(len(self.group)), "valid": self.group == 0, "group": self.group} | axes
+        placed = np.isfinite(self.positions[:, 0])
+        return {"shot": np.arange(len(placed)), "valid": placed, "group": self.group} | axes
 
     def summary(self) -> list[str]:
         shape = {1: "back and forth", 2: "a loop, or back and forth with drift"}.get(self.dimension, "irregular")
-        spans = np.nanmax(self.positions, axis=0) - np.nanmin(self.positions, axis=0)
+        spans = np.ptp(self.positions[self.group == 0, : self.dimension], axis=0)
+        placed = (
+            "each is placed on its own; the rest describes the first" if self.unconnected else "the first is placed"
+        )
         return [
-            f"Placed: {np.count_nonzero(self.group == 0):,} of {len(self.group):,} echoes ({self.method} method)",
+            f"Placed: {np.isfinite(self.positions[:, 0]).sum():,} of {len(self.group):,} echoes ({self.method} method)",
+            f"Groups: {self._groups()}; {placed}" if self.group.max() else "Groups: one, connected",
             f"Dimension of the path: {self.dimension} ({shape})",
-            f"Extent in pseudo-position: {' by '.join(f'{span:.3g}' for span in spans[: self.dimension])}",
-            f"Groups: {self._groups()}; only the first is placed" if self.group.max() else "Groups: one, connected",
+            f"Extent in pseudo-position: {' by '.join(f'{span:.3g}' for span in spans)}",
         ]
 
     def _groups(self) -> str:
         shares = np.bincount(self.group[self.group >= 0]) / np.count_nonzero(self.group >= 0)
-        listed = [f"{share:.0%}" for share in shares[: np.clip(np.sum(shares >= _NOTABLE), 1, 8)]]
-        return f"{len(shares):,} unconnected groups ({', '.join(listed + ['...'] * (len(listed) < len(shares)))})"
+        listed = [f"{share:.0%}" for share in shares[:_MOST_LISTED]] + ["..."] * (len(shares) > _MOST_LISTED)
+        return f"{len(shares):,} unconnected groups ({', '.join(listed)})"
 
 
 def shots_to_compare(n_shots: int) -> np.ndarray:
@@ -84,16 +90,25 @@ def groups_of(links: np.ndarray | sparse.sparray) -> np.ndarray:
 
 
 def by_size(group: np.ndarray) -> np.ndarray:
-    """Renumber groups from the largest, and keep -1."""
-    ranks = np.argsort(np.argsort(-np.bincount(group[group >= 0], minlength=1), kind="stable"))
-    return np.where(group >= 0, ranks[group], -1)
+    """Renumber groups from the largest. Those of a few stray echoes become -1, which is also kept."""
+    sizes = np.bincount(group[group >= 0], minlength=1)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+    return np.where((group >= 0) & (sizes[group] >= _SMALLEST_GROUP), ranks[group], -1)
 
 
-def on_principal_axes(positions: np.ndarray) -> np.ndarray:
-    """Centre, turn, sign and pad (shots, axes), as `Ordering.positions` describes. Rows of NaN stay so."""
-    placed = np.isfinite(positions).all(axis=1)
-    centred = positions[placed] - positions[placed].mean(axis=0)
-    turned = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1]
-    result = np.full((len(positions), N_DIMENSIONS), np.nan)
-    result[placed] = np.pad(turned * np.where(turned[0] > 0, -1, 1), [(0, 0), (0, N_DIMENSIONS - turned.shape[1])])
+def placed_groups(group: np.ndarray) -> list[int]:
+    """The largest group if it holds most echoes, since the others are then disturbances. Otherwise all, as they came."""
+    sizes = np.bincount(group[group >= 0])
+    return [0] if sizes[0] >= _LEAST_CONNECTED * sizes.sum() else list(dict.fromkeys(group[group >= 0].tolist()))
+
+
+def side_by_side(positions: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """From (shots, axes) in each group's own frame to `Ordering.positions`."""
+    result, end = np.full((len(positions), N_DIMENSIONS), np.nan), None
+    for number in placed_groups(group):
+        centred = positions[group == number] - positions[group == number].mean(axis=0)
+        turned = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1]
+        turned *= np.where(turned[0] > 0, -1, 1)
+        turned[:, 0] += 0 if end is None else end + GROUP_GAP - turned[:, 0].min()
+        result[group == number], end = np.pad(turned, [(0, 0), (0, N_DIMENSIONS - turned.shape[1])]), turned[:, 0].max()
     return result

@@ -12,8 +12,9 @@ from BiometricNavLib.pseudoposition.ordering import (
     Ordering,
     by_size,
     groups_of,
-    on_principal_axes,
+    placed_groups,
     shots_to_compare,
+    side_by_side,
 )
 from BiometricNavLib.tracking.inputs import blocks
 from BiometricNavLib.tracking.thesis import DissimilaritySearch
@@ -40,7 +41,8 @@ def order_as_printed(shots: Shots, depths: slice, progress: Progress) -> Orderin
     # At a steady speed, the square at two shots apart is four times that at one, but for the noise.
     at_one, at_two = (float(np.median(squares[other - one == lag])) for lag in (1, 2))
     noise = float(np.clip((4 * at_one - at_two) / 3, 0, np.quantile(squares, 0.002) + 0.1 * at_one))
-    ceiling = float(np.quantile(squares[np.isin(one, anchors) | np.isin(other, anchors)], 0.9))
+    # Echoes differ in strength, and so in how far they are from unrelated ones. T must lie below all of those.
+    ceiling = float(np.quantile([np.quantile(squares[(one == at) | (other == at)], 0.8) for at in anchors], 0.1))
     if ceiling <= 1.3 * noise + 1e-5 * np.sum(shots[rows[:1]][:, depths].astype(float) ** 2):
         raise TrainingError(NO_MOTION)
     distance = np.sqrt((squares - noise).clip(0) / (ceiling - noise))  # equation 5.1, with the ceiling as the unit
@@ -48,17 +50,13 @@ def order_as_printed(shots: Shots, depths: slice, progress: Progress) -> Orderin
 
     group = np.full(shots.shape[0], -1)
     group[rows] = by_size(groups_of(pairs.laplacian(pairs.attractive)))
-    inside = group[rows] == 0
-    if inside.sum() < MIN_ECHOES:
-        raise TrainingError("The echoes fall into unconnected groups of a few each: the motion is too fast for them.")
-    kept, renumbered = inside[one] & inside[other], np.cumsum(inside) - 1
-    connected = Pairs(
-        int(inside.sum()), renumbered[one[kept]], renumbered[other[kept]], distance[kept], pairs.threshold
-    )
+    if group.max() < 0:
+        raise TrainingError("No echo is like those before and after it: they are noise, or the motion outruns them.")
     positions = np.full((shots.shape[0], N_DIMENSIONS), np.nan)
-    positions[group == 0] = constrained_lmds(connected, N_DIMENSIONS, progress)
-    positions = on_principal_axes(positions)
-    spreads = np.nanstd(positions, axis=0)
+    for number in placed_groups(group):
+        positions[group == number] = constrained_lmds(pairs.among(group[rows] == number), N_DIMENSIONS, progress)
+    positions = side_by_side(positions, group)
+    spreads = positions[group == 0].std(axis=0)
     shown = shots_to_compare(len(rows))
     dimension = int(np.sum(spreads > _MINOR_AXIS * spreads[0]))
     return Ordering(positions, dimension, group, "thesis", rows[shown], lambda: _matrix(pairs, shown))

@@ -103,7 +103,7 @@ class Survey:
         self.closest = np.zeros(len(lines))
         for rows in (self._one, self._other):
             np.maximum.at(self.closest, rows, self.similarity)
-        self.shows_tissue = bool(np.quantile(self.closest, 0.6) >= self.luck + 2 * spread)
+        self._shows_tissue = bool(np.quantile(self.closest, 0.6) >= self.luck + 2 * spread)
         self._alike = self.similarity > max(0.7 * np.median(self.closest), self.luck)
 
     def lag_shots(self, rows: np.ndarray, positions_mm: np.ndarray) -> tuple[float, bool]:
@@ -159,7 +159,7 @@ class Survey:
 
     def falloff(self, positions_mm: np.ndarray, noise_mm: float) -> Falloff:
         """Fit the curve, and refuse echoes that do not follow the sample's positions."""
-        if not self.shows_tissue:
+        if not self._shows_tissue:
             raise TrainingError(
                 "No two echoes show the same moving tissue. They are noise or static echoes alone (is the probe "
                 "coupled, and does the tissue move across the beam?), or their positions are over a beam width apart."

@@ -27,22 +27,18 @@ _MOST_CLIPPED = 0.08
 _CLIPPING_ALLOWANCE = 0.025
 
 
-def tune(
-    echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings: TrainingSettings, *, ordering: bool = False
-) -> FrontEnd:
-    """Choose a front end from sample `echoes` (shots, samples) and `pairs` (n, 2) of them that lie close together.
-
-    One for `ordering` leaves the static echo of a short path in: an order needs likeness to fall steadily with
-    distance, more than it needs it to fall far.
-    """
+def tune(echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings: TrainingSettings) -> FrontEnd:
+    """Choose a front end from sample `echoes` (shots, samples) and `pairs` (n, 2) of them that lie close together."""
     first, last = depth_range(echoes.shape[1], sample_rate_hz, settings)
-    front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings, ordering)
     if settings.depth_mm is None:
+        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
         useful = np.flatnonzero(front.segment_weights > _USEFUL_DEPTH * front.segment_weights.max())
         per_segment = front.segment_lags * front.n_fft / front.n_lags
         low, high = int(useful[0] * per_segment), min(math.ceil((useful[-1] + 1) * per_segment), last)
         if MIN_SAMPLES <= high - low < last:
-            front = _tune_range(echoes, pairs, slice(low, high), sample_rate_hz, settings, ordering)
+            front = _tune_range(echoes, pairs, slice(low, high), sample_rate_hz, settings)
+    else:
+        front = _tune_range(echoes, pairs, slice(first, last), sample_rate_hz, settings)
     inside = echoes[:, front.first_sample :][:, : len(front.depth_gain)]
     usual = np.median(np.maximum(*((inside == end(inside, 1, keepdims=True)).mean(1) for end in (np.min, np.max))))
     if usual > _MOST_CLIPPED:
@@ -70,12 +66,7 @@ def depth_range(n_samples: int, sample_rate_hz: float, settings: TrainingSetting
 
 
 def _tune_range(
-    echoes: np.ndarray,
-    pairs: np.ndarray,
-    samples: slice,
-    sample_rate_hz: float,
-    settings: TrainingSettings,
-    ordering: bool,
+    echoes: np.ndarray, pairs: np.ndarray, samples: slice, sample_rate_hz: float, settings: TrainingSettings
 ) -> FrontEnd:
     inside = echoes[:, samples] - echoes[:, samples].mean(axis=1, keepdims=True)
     level = np.abs(np.diff(inside)).mean(axis=1, keepdims=True)
@@ -121,7 +112,7 @@ def _tune_range(
         max_stretch_lags=math.ceil(_MAX_STRETCH * n_lags / 2),
         clipped_samples=n_inside,
     )
-    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0], ordering)
+    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0])
     return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
 
 
@@ -140,7 +131,9 @@ def _notches(spectra: np.ndarray) -> np.ndarray:
     """Each bin's gain against narrow-band interference, which looks the same at every position and with no tissue."""
     power = np.mean(np.abs(spectra) ** 2, axis=0) + 1e-20
     excess = power / median_filter(power, _NOTCH_SPAN, mode="nearest")
-    return np.where(maximum_filter1d(excess, _NOTCH_SPAN // 2) > _TONE, 1 / excess.clip(1), 1)
+    # In a short echo the transducer's whole band spans few bins, but it is never as narrow as a tone.
+    narrow = power > _TONE / 2 * np.maximum(np.roll(power, 3), np.roll(power, -3))
+    return np.where(maximum_filter1d(excess * narrow, _NOTCH_SPAN // 2) > _TONE, 1 / excess.clip(1), 1)
 
 
 def _strangers(pairs: np.ndarray) -> np.ndarray:
@@ -193,15 +186,13 @@ def _band(
     return slice(low, high), gain / gain.max(), round(centre)
 
 
-def _with_static_echo(front: FrontEnd, lines: np.ndarray, ordering: bool) -> FrontEnd:
+def _with_static_echo(front: FrontEnd, lines: np.ndarray) -> FrontEnd:
     lines = _unit(lines)
     mean = lines.mean(axis=0)
     rest = _unit(lines - mean)
     alike = (rest @ rest.conj().T).real - np.eye(len(rest))
     if np.quantile(alike, 0.05) >= -0.35 * np.median(alike.max(axis=1)):
         return replace(front, static=_unit(mean))
-    if ordering:
-        return replace(front, static=np.zeros_like(mean))
     # On a short path the mean is largely tissue, and removing all of it would make the two ends mirror images.
     power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))
     share = np.mean(np.abs(front.segments(mean)) ** 2, axis=1) / (power + 1e-30)
