@@ -1,72 +1,105 @@
 """The default method: search for the rigid motion, fit a smooth field from coarse to fine, then judge the result."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.registration.deformable import FieldFit
+from BiometricNavLib.registration.evidence import Evidence, closeness, gather_evidence
 from BiometricNavLib.registration.field import Waves
-from BiometricNavLib.registration.pair import FINE, MIDDLE, SEARCH, Pair, UntrustedError
+from BiometricNavLib.registration.pair import FINE, MIDDLE, NO_OVERLAP, SEARCH, Pair, UntrustedError
 from BiometricNavLib.registration.points import fit_pose, rigid_transform, to_current
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.rigid import ShiftSearch, apart_mm, refine, turn
-from BiometricNavLib.registration.trust import Evidence, weigh
+from BiometricNavLib.registration.trust import weigh
 
-_CONVINCING = 0.75
-"""A coarse similarity that ends the search."""
+_CONVINCING, _SYMMETRIC = 0.75, 0.93
+"""Coarse similarities: one that ends the search, and one that a body's mirror image does not reach."""
 _TILT_RAD = np.radians(9)
 _DISTINCT_MM = 5.0
+_CONTENDER = 0.6
+"""The closeness to the best pose at which another is fitted in full too."""
+_N_WAVES = 400
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    transform: sitk.Transform
+    pose: np.ndarray
+    """The nearest rigid motion in the region."""
+    evidence: Evidence
 
 
 def register_default(pair: Pair, start: np.ndarray, progress: Progress) -> Registration:
     """`start` is a pose from current to planning points."""
-    pose, rival = _search(pair, start, progress)
-    progress("Fitting the deformation", 0.0)
-    pose, _ = refine(pair.matcher(MIDDLE, pose), pose, pair.region.centre_ras_mm, 8)
-    box_ras_mm = pair.region.box_ras_mm + np.array([[-FINE.margin_mm], [FINE.margin_mm]])
-    fit = FieldFit(Waves(box_ras_mm, int(400 * min(pair.scale, 1.8))), pose)
-    for done, (level, n_steps, share) in enumerate([(MIDDLE, 10, 0.3), (FINE, 6, 1), (FINE, 8, 1)]):
-        progress("Fitting the deformation", (done + 0.5) / 4)
-        if done < 2:
-            matcher = pair.matcher(level, pose)
-            pair.adopt_contrast(matcher, fit.moved(matcher))
-            matcher.planning = pair.planning(level)
-        else:
-            fit.adapt()
-        fit.refine(matcher, n_steps, share)
-
-    progress("Checking the result", 0.0)
-    evidence = Evidence.of(pair, fit, matcher, rival)
-    valid, reason = weigh(evidence)
-    found = sitk.CompositeTransform([fit.waves.transform(fit.amplitudes), rigid_transform(pose)])
-    planned = pair.outline_ras_mm[:100]
-    rigid = rigid_transform(fit_pose(to_current(found, planned), planned) if valid else pose)
+    poses, seems_mirrored = _search(pair, start, progress)
+    fits = []
+    for pose in poses:
+        with suppress(UntrustedError):
+            fits.append(_fit(pair, pose, progress))
+    if not fits:
+        raise UntrustedError(NO_OVERLAP)
+    best, *others = sorted(fits, key=lambda fit: -fit.evidence.merit)
+    rivals = [fit.evidence for fit in others if apart_mm(best.pose, fit.pose, pair.outline_ras_mm) > _DISTINCT_MM]
+    found, evidence = best.transform, best.evidence
+    valid, reason = weigh(evidence, rivals, seems_mirrored)
+    rigid = rigid_transform(best.pose)
     return Registration(valid, reason, found, found, rigid, "default", evidence.similarity, evidence.uncertainty_map)
 
 
-def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[np.ndarray, float]:
-    """The best pose, and what it leaves unexplained as a share of what the best different pose does."""
+def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.ndarray], bool]:
+    """The best pose and its close rivals, and whether a left-right mirror image fits better than any."""
     centre = pair.region.centre_ras_mm
     box_ras_mm = pair.region.box_ras_mm + np.array([[-SEARCH.margin_mm], [SEARCH.margin_mm]])
     search = ShiftSearch(pair.planning(SEARCH), box_ras_mm, SEARCH.step_mm * pair.scale)
     patches, weights = pair.patches(SEARCH, start)
-    tilts = np.vstack([np.zeros(6), _TILT_RAD * np.eye(6)[3:], -_TILT_RAD * np.eye(6)[3:]])
-    tried: list[tuple[float, np.ndarray]] = []
-    for count, tilt in enumerate(tilts):
-        progress("Searching", count / len(tilts))
-        seeds = search.best(patches, weights, turn(tilt, centre) @ start, 2 if count else 4)
-        for seed in seeds if count else [start, *seeds]:
+
+    def refined(seeds: list[np.ndarray]) -> list[tuple[float, np.ndarray]]:
+        found = []
+        for seed in seeds:
             with suppress(UntrustedError):
-                matcher = pair.matcher(SEARCH, seed)
-                pose, match = refine(matcher, seed, centre, 14)
-                # A pose that leaves few pixels in the volume matches them by chance.
-                tried.append((match.similarity * min(1, 2 * match.counted.sum() / matcher.weights.sum()), pose))
-        if tried and max(similarity for similarity, _ in tried) > _CONVINCING:
-            break
-    if not tried:
-        return start, 0.0
-    best, pose = max(tried, key=lambda found: found[0])
-    others = [similarity for similarity, other in tried if apart_mm(pose, other, pair.outline_ras_mm) > _DISTINCT_MM]
-    return pose, (1.02 - best) / (1.02 - max(others, default=0))
+                pose, match = refine(pair.matcher(SEARCH, seed), seed, centre, 14)
+                # A pose that leaves few pixels near the region matches them by chance.
+                found.append((match.similarity * min(1, np.sqrt(3 * match.overlap / weights.sum())), pose))
+        return found
+
+    progress("Searching", 0.0)
+    tried = refined([start, *search.best(patches, weights, start, 4)])
+    for count, tilt in enumerate(_TILT_RAD * np.vstack([np.eye(6)[3:], -np.eye(6)[3:]]), 1):
+        if max(similarity for similarity, _ in tried) < _CONVINCING:
+            progress("Searching", count / 7)
+            tried += refined(search.best(patches, weights, turn(tilt, centre) @ start, 2))
+    (best, pose), *others = sorted(tried, key=lambda found: -found[0])
+    poses = [pose]
+    for similarity, other in others:
+        is_new = all(apart_mm(known, other, pair.outline_ras_mm) > _DISTINCT_MM for known in poses)
+        if is_new and closeness(best, similarity) > _CONTENDER:
+            poses.append(other)
+
+    mirror = np.diag([-1.0, 1, 1, 1])
+    mirror[0, 3] = 2 * centre[0]
+    mirrored = refined(search.best(patches, weights, mirror @ pose, 1)) if best < _SYMMETRIC else []
+    return poses[:3], any(closeness(similarity, best) < 0.75 for similarity, _ in mirrored)
+
+
+def _fit(pair: Pair, pose: np.ndarray, progress: Progress) -> _Fitted:
+    progress("Fitting the deformation", 0.0)
+    pose, _ = refine(pair.matcher(MIDDLE, pose), pose, pair.region.centre_ras_mm, 8)
+    box_ras_mm = pair.region.box_ras_mm + np.array([[-FINE.margin_mm], [FINE.margin_mm]])
+    fit = FieldFit(Waves(box_ras_mm, int(_N_WAVES * min(pair.scale, 1.8))), pose)
+    for done, (level, n_steps, share) in enumerate([(MIDDLE, 10, 0.3), (FINE, 6, 1)], 1):
+        progress("Fitting the deformation", done / 4)
+        matcher = pair.matcher(level, pose)
+        pair = pair.in_current_contrast(matcher, fit.moved(matcher))
+        matcher.planning = pair.planning(level)
+        fit.refine(matcher, n_steps, share)
+    progress("Fitting the deformation", 0.75)
+    fit.adapt()
+    fit.refine(matcher, 8, 1)
+
+    found = sitk.CompositeTransform([fit.waves.transform(fit.amplitudes), rigid_transform(pose)])
+    planned = pair.outline_ras_mm[:100]
+    return _Fitted(found, fit_pose(to_current(found, planned), planned), gather_evidence(pair, fit, matcher))

@@ -48,6 +48,8 @@ class Match:
     """Each pixel's squared local correlation."""
     counted: np.ndarray
     """Each pixel's weight: 0 outside either image and where neither has detail."""
+    overlap: float
+    """The weight of the pixels that lie in both images."""
 
     @property
     def similarity(self) -> float:
@@ -104,9 +106,11 @@ class Matcher:
         if learn_outliers:
             self._inliers = 1 / (1 + np.square(misfit / _OUTLIER))
         weights *= _independence(misfit * weights)
+        overlap = float(counted.sum())
         counted *= spread((np.maximum(var_current, var_planned) > 4 * _FAINTEST).astype(np.float32))
         fields = weights * pull, weights * stiffness, spread(explained), counted
-        return Match(gradients, *(field.take(self.used) for field in fields))
+        pull, stiffness, explained, counted = (field.take(self.used) for field in fields)
+        return Match(gradients, pull, stiffness, explained, counted, overlap)
 
     def contrast(self, moved_ras_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curve, as knots and values, that best turns the planning volume's grey levels into the current ones."""

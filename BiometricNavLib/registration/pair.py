@@ -1,6 +1,7 @@
 """The planning volume and the current images about the region, at each level of detail."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ FINE = Level(1, 0.4, 3, 12)
 _KEPT_MM = 55.0
 _SLACK_MM = 12.0
 """Room for the fit to move pixels in."""
-_NO_OVERLAP = "The current images do not overlap the region: are they of this patient, in the same table position?"
+NO_OVERLAP = "The current images do not overlap the region: are they of this patient, in the same table position?"
 
 
 class Pair:
@@ -70,16 +71,18 @@ class Pair:
             weights = self.region.nearness(patches.posed(pose), level.margin_mm) * patches.filled.ravel()
             if np.count_nonzero(weights) > 20:
                 return patches, weights
-        raise UntrustedError(_NO_OVERLAP)
+        raise UntrustedError(NO_OVERLAP)
 
     def matcher(self, level: Level, pose: np.ndarray) -> Matcher:
         return Matcher(self.planning(level), *self.patches(level, pose), level.window_mm * self.scale)
 
-    def adopt_contrast(self, matcher: Matcher, moved_ras_mm: np.ndarray) -> None:
-        """Give the planning volume the current images' grey levels, if a curve explains them better than a line."""
+    def in_current_contrast(self, matcher: Matcher, moved_ras_mm: np.ndarray) -> "Pair":
+        """With the current images' grey levels in the planning volume, if a curve explains them better than a line."""
         before = matcher.match(moved_ras_mm).similarity
         knots, levels = matcher.contrast(moved_ras_mm)
-        if matcher.similarity_through(moved_ras_mm, knots, levels) > before + 0.02:
-            near = self._planning.around(self.outline_ras_mm, FINE.margin_mm + _SLACK_MM)
-            self._planning = Volume(np.interp(near.values, knots, levels).astype(np.float32), near.kji_to_ras)
-            self._levels.clear()
+        if matcher.similarity_through(moved_ras_mm, knots, levels) < before + 0.02:
+            return self
+        near, curved = self._planning.around(self.outline_ras_mm, FINE.margin_mm + _SLACK_MM), copy(self)
+        curved._planning = Volume(np.interp(near.values, knots, levels).astype(np.float32), near.kji_to_ras)
+        curved._levels = {}
+        return curved

@@ -46,7 +46,7 @@ def sparse_volume(
 ) -> tuple[sitk.Image, sitk.Image]:
     """Figure 3-11: the slices copied into one volume about these points, and the mask of the voxels that they fill.
 
-    The volume extends the first image's grid. Each slice fills one layer of voxels, and the first to reach one keeps it.
+    The volume extends the first image's grid. Each slice fills one layer of voxels, where the first comes first.
     """
     first = as_acquired(Volume.of(images[0]))
     indices, margin = first.indices(points_ras_mm), margin_mm / first.spacing_mm

@@ -25,6 +25,7 @@ class Region:
     """(n, 3), filling it evenly."""
     distance_mm: Volume
     """From the region; zero inside."""
+    targets_ras_mm: np.ndarray
 
     @property
     def box_ras_mm(self) -> np.ndarray:
@@ -89,7 +90,7 @@ def region_of(
         at_targets &= _distance_mm(inside, step_mm) > 2 * step_mm if inside.any() else True
         inside |= at_targets.any() and _distance_mm(at_targets, step_mm) <= TARGET_RADIUS_MM
     inside &= in_volume.reshape(shape)
-    return Region(points[inside.ravel()], Volume(_distance_mm(inside, step_mm), grid_to_ras))
+    return Region(points[inside.ravel()], Volume(_distance_mm(inside, step_mm), grid_to_ras), targets)
 
 
 def _marked(mask: sitk.Image) -> Volume:

@@ -23,6 +23,12 @@ def turn(motion: np.ndarray, centre_ras_mm: np.ndarray) -> np.ndarray:
     return MotionAxes(np.eye(6, 3), np.eye(6, 3, -3), centre_ras_mm).organ_to_scanner(motion)
 
 
+def rigid_slopes(offsets_mm: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """How values with these gradients (3, n), this far from the centre, change with each of `turn`'s six numbers."""
+    (x, y, z), (gx, gy, gz) = offsets_mm, gradients
+    return np.stack([gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx])
+
+
 def refine(matcher: Matcher, pose: np.ndarray, centre_ras_mm: np.ndarray, n_steps: int) -> tuple[np.ndarray, Match]:
     """Gauss-Newton steps on the pose from current to planning points."""
     centre = centre_ras_mm.astype(np.float32)[:, None]
@@ -30,8 +36,7 @@ def refine(matcher: Matcher, pose: np.ndarray, centre_ras_mm: np.ndarray, n_step
     for _ in range(n_steps):
         moved = matcher.posed(pose)
         match = matcher.match(moved)
-        (x, y, z), (gx, gy, gz) = moved - centre, match.gradients
-        slopes = np.stack([gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx])
+        slopes = rigid_slopes(moved - centre, match.gradients)
         hessian = (slopes * match.stiffness) @ slopes.T + np.diag(_LEVER_MM**2 / 25)
         step = np.linalg.solve(hessian, slopes @ match.pull) * _LEVER_MM
         # Far from the answer the steps are too short, which shows as one following another in the same direction.

@@ -5,6 +5,7 @@ The thesis's large region, about the gland, rectum and pubic bone, is here the r
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
@@ -185,7 +186,7 @@ class _Stage:
         if interruptions:
             raise interruptions[0]
 
-    def _guarded[Result](self, action: Callable[[sitk.Image, sitk.Image], Result]) -> Result:
+    def _guarded(self, action: Callable[[sitk.Image, sitk.Image], Any]) -> Any:
         try:
             return action(self.fixed, self.moving)
         except RuntimeError as error:
