@@ -27,7 +27,6 @@ class HistorySettings:
     """This procedure's record. One that is only opened for review never becomes it."""
     prepared: bool = False
     """No engine has written it yet."""
-    named_by_user: bool = False
 
 
 def _record_open(logic: "ProcedureLogic") -> str:
@@ -78,7 +77,7 @@ class History(Feature):
         from BiometricNavLib.procedure.keeper import Keeper
 
         keeper = Keeper.create(self.logic._new_record(path, "plan"))
-        self._settings.change(path=str(keeper.path), prepared=True, named_by_user=path is not None)
+        self._settings.change(path=str(keeper.path), prepared=True)
         self.logic.change_settings(record_path=str(keeper.path))
         return keeper
 
@@ -87,13 +86,10 @@ class History(Feature):
         from BiometricNavLib.procedure.record import open_record
 
         was = self._settings.read()
-        if prepared := was.prepared and Path(was.path).exists():
-            if Path(was.path) != record_path.resolve():
-                with open_record(was.path) as record:
-                    record.copy(record_path)
-                if not was.named_by_user:
-                    Path(was.path).unlink()
-            self._settings.change(path=str(record_path))
+        prepared = was.prepared and Path(was.path).exists()
+        if prepared and Path(was.path) != record_path.resolve():
+            with open_record(was.path) as record:
+                record.copy(record_path)
         return prepared
 
     def image_of(self, volume: Any) -> "Image":

@@ -68,6 +68,10 @@ class ReviewedObjects:
             )
             self._views.show_images([shown[each] if each else None for each in chosen], through_mm)
             self.lines += [f"Image: {each.name} of {each.original_s:.1f} s" for each in shown if shown[each]]
+        if self._axes.state_at(ORGAN, valid_s) != self._axes.state_at(ORGAN, original_s) and (
+            fixed := [each.version.name for each in placed if each.valid and each.version.anatomy is None]
+        ):
+            self.lines.append(f"Left where they were in the scanner: {', '.join(fixed)}")
         self._describe(placed, newest)
 
     def _names_of(self, kind: str) -> list[str]:

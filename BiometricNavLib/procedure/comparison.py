@@ -32,9 +32,9 @@ class Outcome:
 
     def words(self) -> str:
         if math.isnan(self.error_mm):
-            return f"{self.label}: {self.actual.name} cannot be related to the plan"
+            return f"{self.label}, {self.actual.name}: cannot be related to the plan"
         across = f", {self.across_mm:.1f} mm across" * math.isfinite(self.across_mm)
-        return f"{self.label}: {self.actual.name} is {self.error_mm:.1f} mm from the plan{across}"
+        return f"{self.label}, {self.actual.name}: {self.error_mm:.1f} mm from the plan{across}"
 
 
 def labelled(content: object) -> dict[str, np.ndarray]:

@@ -16,7 +16,7 @@ GREEN = "#2e9460"
 ROWS_AT_A_TIME = 32_768
 _MOST_LINES = 100
 _LONGEST_LINE = 300
-_ROUTINE = ("action", "state")
+_ROUTINE = ("action", "state", "robot")
 _LANES = {
     "Navigators": GREY,
     "Imaging": GREY,
@@ -148,5 +148,5 @@ def listed(values: dict[str, Any]) -> str:
     return ", ".join(
         f"{name}: {round(value, 3) if isinstance(value, float) else value}"
         for name, value in values.items()
-        if isinstance(value, str | int | float)
+        if isinstance(value, str | int | float) and value != ""
     )

@@ -41,7 +41,7 @@ def record_sections(record: Record, progress: Progress = no_progress) -> list[Se
     sections += heat_sections(axes, spans)
     if "Tracking" in spans or "Lost or stale" in spans:
         sections.append(losses_section(record, spans, events))
-    if spans or gaps or len(record.echoes) or len(record.readouts) or len(record.images):
+    if gaps or len(record.echoes) or len(record.readouts) or len(record.images):
         sections.append(timeline_section(record, spans, gaps))
     if record.versions("table"):
         sections.append(_newest_table(record))

@@ -27,8 +27,8 @@ _CUT_MM, _CUT_PIXELS = 0.5, 120
 
 
 def target_sections(axes: TimeAxes, spans: Spans) -> list[Section]:
-    plans = [version for version in axes.newest() if version.role == "planned"]
-    sections = [_plan_section(axes, plans)] if any(labelled(axes.content(plan)) for plan in plans) else []
+    plans = [version for version in axes.newest() if version.role == "planned" and version.kind in ("points", "line")]
+    sections = [_plan_section(axes, plans)] if plans else []
     if found := all_outcomes(axes):
         sections.append(_errors_section(axes, found))
     if TARGET in axes.names():

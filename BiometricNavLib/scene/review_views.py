@@ -12,6 +12,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from BiometricNavLib.procedure.carrying import Passage, anchors
 from BiometricNavLib.procedure.contents import Image, Surface
+from BiometricNavLib.scene.framing import frame_slice
 from BiometricNavLib.scene.nodes import ROLE, Colour, Node, Nodes
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.passages import fill_passage
@@ -152,10 +153,7 @@ class ReviewViews:
             return
         self._framed_views.add(axis)
         width_mm = min(_WIDEST_MM, (np.linalg.norm(image.ijk_to_ras[:3, :3], axis=0) * image.pixels.shape[::-1]).max())
-        pixels = np.maximum(view.GetDimensions()[:2], 1)
-        view.SetXYZOrigin(0, 0, 0)
-        view.JumpSliceByCentering(*through_mm)
-        view.SetFieldOfView(*pixels * width_mm / pixels.min(), view.GetFieldOfView()[2])
+        frame_slice(view, through_mm, width_mm)
 
     def _volume(self, name: str, image: Image) -> Node:
         volume = self._get(name, "vtkMRMLScalarVolumeNode", lambda display: display.SetAutoWindowLevel(False))

@@ -8,7 +8,7 @@ PRINTED = {
     "brachytherapy": [
         "Aim the second needle at [12.6  36.75  4.  ]",  # 1.05 x (14 - 2), 1.05 x (5 + 30)
         "On the MRI, the first seed is at [10.95  5.    0.  ]",
-        "1: implanted is 1.0 mm from the plan",
+        "1, implanted: 1.0 mm from the plan",
     ],
     "catheter": [
         "Site: [-12.8 -30.   15. ] sources 12 mm apart; site.conflict=True",  # weights of 9 to 1

@@ -25,4 +25,4 @@ def test_one_record_holds_what_is_kept_before_during_and_after_an_engine(logic, 
     with logic.history.keeper.read() as axes:
         assert np.allclose(axes.place("plan").content.ras_mm, np.add(TARGETS, [1, 2, 3]))
         assert np.array_equal(axes.content(volume).pixels, pixels)
-    assert [path for path in tmp_path.iterdir() if path.is_file()] == [logic.history.path]
+    assert sorted(path.name.split("-")[0] for path in tmp_path.iterdir()) == ["old", "plan", "procedure"]

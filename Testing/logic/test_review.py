@@ -63,7 +63,7 @@ def test_the_three_ways_step_along_the_diagonal_a_column_and_a_row(logic, biopsy
         cells.append((opened.way, opened.valid_s, opened.time_s))
     assert cells == [(TOGETHER, 20, 20), (VERSIONS, 30, 20), (MOTION, 20, 30)]
     assert np.allclose(shown(logic, "actual") - truth[20][0], [2, 0, 1])
-    assert "apex: needle is 2.2 mm from the plan, 2.0 mm across" in opened.objects.lines
+    assert "apex, needle: 2.2 mm from the plan, 2.0 mm across" in opened.objects.lines
     axial = logic.scene.GetSingletonNode("BiometricNavReviewAxial", "vtkMRMLSliceNode")
     logic.history.look_at(centre=opened.objects.labels[1])
     assert axial.GetSliceOffset() == pytest.approx(truth[20][1, 2], abs=1e-3)
