@@ -44,6 +44,11 @@ def checked_point(name: str, point: ArrayLike) -> np.ndarray:
     return vector
 
 
+def posed(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Points (..., 3) through a 4 x 4 matrix."""
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
 def plane_of(ijk_to_ras: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The pose of an image of (slices, rows, columns): its unit axes, and its centre."""
     plane = ijk_to_ras / [*np.linalg.norm(ijk_to_ras[:3, :3], axis=0), 1]
