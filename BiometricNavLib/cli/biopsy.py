@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     plan.add_argument("--targets", type=Path, required=True, metavar="FILE", help=".mrk.json, .fcsv or a table")
     plan.add_argument("--frame", type=str.upper, choices=["RAS", "LPS"], help="of targets whose file does not say")
     plan.add_argument("--gland", type=Path, metavar="MASK")
-    plan.add_argument("--picture", type=Path, metavar="PNG", help="the diagnostic volume, before and after carrying")
+    plan.add_argument("--picture", type=Path, metavar="PNG", help="each target on both volumes")
 
     calibrate = step("calibrate", "Find the device's Z-frame or markers in an image.")
     _add_image(calibrate)

@@ -39,9 +39,9 @@ def plan(options: Namespace) -> None:
         first = Plan(volume, targets.names, targets.ras_mm, options.gland and read_volume(options.gland))
         carried, registration = carry_plan(first, planning, progress) if options.diagnostic else (first, None)
     if options.picture and registration:
-        from BiometricNavLib.reports.registration import before_after
+        from BiometricNavLib.reports.biopsy import plan_picture
 
-        _save(options, before_after(volume, [planning], registration, targets))
+        _save(options, plan_picture(first, carried))
     BiopsyProcedure.begin(
         Keeper.create(options.record), device, carried, (first, registration) if registration else None
     )

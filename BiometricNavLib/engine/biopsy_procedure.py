@@ -11,7 +11,6 @@ from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.needle_search import find_needle
 from BiometricNavLib.biopsy.plan import Plan
 from BiometricNavLib.engine import biopsy_record as record
-from BiometricNavLib.errors import InputError
 from BiometricNavLib.procedure.catalogue import ObjectVersion
 from BiometricNavLib.procedure.contents import Points
 from BiometricNavLib.procedure.keeper import Keeper
@@ -114,8 +113,6 @@ class BiopsyProcedure:
 
     def _plan(self) -> tuple[Plan, ObjectVersion]:
         with self.keeper.read() as axes:
-            if not {_PLANNING, _PLAN} <= set(axes.names()):
-                raise InputError("This biopsy was begun in Slicer: go on with it there.")
             newest = {name: axes.versions(name)[-1] for name in (_PLANNING, _PLAN, _GLAND) if name in axes.names()}
             targets = axes.content(newest.pop(_PLAN))
             kept = {name: axes.content(version) for name, version in newest.items()}

@@ -17,7 +17,7 @@ from BiometricNavLib.procedure.keeper import BEFORE_START, Keeper
 
 FORMAT_VERSION = 1
 CASE, PLAN, COMPLETED = "biopsy", "plan", "completed targets"
-_RADIUS_95_PER_SD = 2.8
+_RADIUS_95_PER_RMS = 1.6
 
 
 def case_to_dict(case: Case) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def keep_registration(
     keeper: Keeper, start: ObjectVersion, end: ObjectVersion, transform: Any | None, radii_mm: np.ndarray
 ) -> None:
     """Approved, unless there is no transform. `radii_mm` hold 95% of the errors at the targets."""
-    uncertainty_mm = float(radii_mm.clip(max=100).max()) / _RADIUS_95_PER_SD
+    uncertainty_mm = float(radii_mm.clip(max=100).max()) / _RADIUS_95_PER_RMS
     keeper.keep_registration(start, end, transform, uncertainty_mm=uncertainty_mm, approved=True)
 
 
@@ -101,6 +101,7 @@ def keep_needle(keeper: Keeper, case: Case, *, by_hand: bool) -> None:
         keeper.keep(
             "actual needle",
             Line(**vars(last.actual), label=last.target),
+            role="actual",
             source="by hand" if by_hand else "image",
             override=by_hand,
             details={"from_expected_path_mm": last.mismatch_mm},

@@ -58,5 +58,4 @@ def show_step(owner: "BiopsyState", step: str) -> None:
         volume, width_mm = owner.node("confirmation"), 60.0
         centre_mm = (case.insertion.actual or case.insertion.expected).tip_ras_mm
     views.show_volume("Biopsy", volume, centre_mm, width_mm)
-    views.confine(registration.targets)
     views.fit_3d(registration.targets)

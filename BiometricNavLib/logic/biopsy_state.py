@@ -128,6 +128,7 @@ class BiopsyState(Feature):
         """Fill the step's views."""
         from BiometricNavLib.logic import biopsy_display
 
+        self.views.confine(self.logic.registration.targets)
         if (step := self.logic.settings.step) in _STEPS:
             biopsy_display.show_step(self, step)
 

@@ -135,7 +135,7 @@ class AimForm(_BiopsyForm):
         if not (biopsy.target and (needle := biopsy.live_needle)):
             return []
         miss = needle.miss(case.targets_ras_mm[biopsy.target], case.device.overshoot_mm)
-        return [f"Expected needle, live: {miss} from the target"]
+        return [f"Live error of the expected needle: {miss}"]
 
 
 class ConfirmForm(_BiopsyForm):

@@ -1,4 +1,4 @@
-"""Pictures of a biopsy: a calibration's overlay, and a needle beside its target."""
+"""Pictures of a biopsy: carried targets, a calibration's overlay, and a needle beside its target."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,26 @@ from matplotlib.figure import Figure
 
 from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.case import Case
+from BiometricNavLib.biopsy.plan import Plan
 from BiometricNavLib.biopsy.scan import Scan, frame_along, unit
 from BiometricNavLib.registration.points import posed
 from BiometricNavLib.reports.style import BLUE, GREY, panels
 
 _MODEL, _SEEN, _EXPECTED, _TARGET = "#3ddc6a", "#ffb020", "#4db2ff", "#ff4d4d"
-_PIXEL_MM = 0.3
+_PIXEL_MM, _MOST_TARGETS = 0.3, 16
+
+
+def plan_picture(diagnostic: Plan, planning: Plan) -> Figure:
+    """Axial slices through the first targets, as they were planned and as they were carried."""
+    n_targets, (right, up) = min(len(planning.names), _MOST_TARGETS), np.array([(-1.0, 0, 0), (0, 1, 0)])
+    figure = Figure(figsize=(2.6 * n_targets, 5.6), layout="constrained")
+    rows = figure.subplots(2, n_targets, squeeze=False)
+    for row, plan, volume in zip(rows, (diagnostic, planning), ("diagnostic", "planning"), strict=True):
+        scan = Scan.of(plan.volume)
+        for panel, name, target_mm in zip(row, plan.names, plan.targets_ras_mm, strict=False):
+            _show_plane(panel, scan, _plane(right, up, target_mm), [30, 30], f"{name}, {volume}")
+            panel.plot(0, 0, "o", color=_TARGET, fillstyle="none", markersize=11)
+    return figure
 
 
 def calibration_picture(image: sitk.Image, calibration: Calibration) -> Figure:
@@ -117,4 +131,4 @@ def _show_plane(panel: Any, scan: Scan, plane: np.ndarray, half_mm: Sequence[flo
     left, bottom = 0.92 * x.min(), 0.92 * y.min()
     panel.plot([left, left + 10], [bottom, bottom], color="white", linewidth=2)
     panel.annotate("10 mm", (left, bottom), (0, 3), textcoords="offset points", color="white", fontsize=8)
-    panel.set_title(title, fontsize=10)
+    panel.set_title(title, fontsize=10, parse_math=False)

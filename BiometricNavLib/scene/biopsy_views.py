@@ -169,4 +169,5 @@ def _style(colour: Colour, glyph: str, size_mm: float, display: Node) -> None:
     display.SetGlyphTypeFromString(glyph)
     display.SetUseGlyphScale(False)
     display.SetGlyphSize(size_mm)
+    display.SetOpacity(0.6)  # the image under a target or a needle is what the operator judges by
     display.SetPropertiesLabelVisibility(False)

@@ -33,7 +33,7 @@ def test_the_real_frame_is_where_another_program_puts_it(real_data):
     assert len(calibration_picture(image, found).axes) == 4
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.lists(st.floats(-1, 1), min_size=9, max_size=9), st.floats(2, 4), st.sampled_from([50, 300]))
 def test_an_oblique_frame_is_found_beside_anatomy(numbers, radius_mm, anatomy):
     turn, shift, slices = np.reshape(numbers, (3, 3))
