@@ -1,9 +1,7 @@
-"""Tracked thermometry in simulated time.
+"""A thermal procedure in simulated time. The tracker steers the plane, unpredicted, and a focus that is steered."""
 
-The loop is closed: the tracker steers the plane, unpredicted, and the focus if that is steered. The record is then
-measured by the code of the live thermometry process.
-"""
-
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.benchmarks.rehearsal import Rehearsal
-from BiometricNavLib.engine.thermal.follower import Follower
 from BiometricNavLib.geometry import MotionAxes, plane_of
-from BiometricNavLib.link.child import unwrap
-from BiometricNavLib.procedure.record import open_record
+from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.simulation.suite_settings import SuiteSettings
@@ -39,15 +35,16 @@ def trained_table(settings: SuiteSettings, seconds: float, depth: float) -> byte
         return rehearsal.table()
 
 
-def measured_frames(
+@contextmanager
+def recorded(
     settings: SuiteSettings,
     table: bytes | None,
     baselines_s: float,
     seconds: float,
     depth: float = 1.0,
     sonication: dict[str, Any] | None = None,
-) -> list[dict[str, Any]]:
-    """The reports of `Follower` on the frames that follow the baselines, which are taken at this `depth` of breath."""
+) -> Iterator[Record]:
+    """A record of baselines at this `depth` of breath, and of the frames that follow them."""
     with TemporaryDirectory(prefix="biometricnav-") as folder:
         with RecordWriter.create(path := Path(folder, "heating.bnav")) as writer:
             loop = _ClosedLoop(replace(settings, sequence="imaging"), writer, table)
@@ -58,16 +55,8 @@ def measured_frames(
             if sonication:
                 loop.suite.send("sonicate", **sonication)
             loop.run(seconds, 1.0)
-        frames: list[dict[str, Any]] = []
-        result: dict[str, Any] = {"behind": True}
         with open_record(path) as record:
-            follower = Follower(record, settings.phase_sign)
-            while result["behind"]:
-                result = follower.advance(loop.suite.scanner.phantom.target_ras_mm)
-                if result["baselines"]:
-                    unwrap(result["baselines"])
-                frames += result["frames"]
-    return frames
+            yield record
 
 
 class _ClosedLoop:

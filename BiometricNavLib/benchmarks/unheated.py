@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.benchmarks.figures import Figure
-from BiometricNavLib.benchmarks.thermal_loop import measured_frames, trained_table
+from BiometricNavLib.benchmarks.thermal_loop import recorded, trained_table
+from BiometricNavLib.engine.thermal.follower import Follower
 from BiometricNavLib.simulation.suite_settings import (
     FAST_LIVER_THERMOMETRY,
     LIVER_THERMOMETRY,
@@ -36,7 +37,11 @@ def _figures(
 ) -> list[Figure]:
     frames: list[dict[str, Any]] = []
     for seed, table in tables.items():
-        frames += measured_frames(replace(settings, seed=seed), table, baselines_s, seconds, _DEEP_BREATH)
+        with recorded(replace(settings, seed=seed), table, baselines_s, seconds, _DEEP_BREATH) as record:
+            follower, behind = Follower(record, settings.phase_sign), True
+            while behind:
+                result = follower.advance(np.array(record.events("thermometry")[0].details["target"]))
+                frames, behind = frames + result["frames"], result["behind"]
     peaks_c = np.array([frame["status"]["peak_c"] for frame in frames])
     false_alarms = sum(bool(frame["alarms"]) or frame["status"]["state"] == HEATING for frame in frames)
     name, highest_c = f"{len(frames)} {kind} frames in {len(tables) * seconds / 60:g} minutes", np.nanmax(peaks_c)
