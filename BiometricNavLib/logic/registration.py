@@ -59,6 +59,13 @@ def _due(logic: "ProcedureLogic") -> str:
     return "" if logic.registration.retraining else "No approved registration is waiting for it."
 
 
+def _unshifted(logic: "ProcedureLogic") -> str:
+    """A plan of a patient who has shifted would match new slices, and so confirm a target that is out of place."""
+    if logic.status.state == "tracking" or logic.registration.is_still:
+        return ""
+    return "The planning volume must be from before any shift, so it is taken only while tracking."
+
+
 _LIVE = (idle, running, scanner_connected, not_training)
 
 
@@ -66,7 +73,7 @@ class Registration(Feature):
     NEEDS: ClassVar = {
         "set_plan": (idle,),
         "read_planning": (idle,),
-        "acquire_planning": _LIVE,
+        "acquire_planning": (*_LIVE, _unshifted),
         "register": (idle, _planned),
         "register_live": (*_LIVE, _planned),
         "retry": (idle, _planned, _pending),
@@ -127,6 +134,11 @@ class Registration(Feature):
     def targets_ras_mm(self) -> np.ndarray:
         """(n, 3), as last approved."""
         return self.to_current(self.planned_targets_ras_mm)
+
+    @property
+    def is_still(self) -> bool:
+        """A procedure without ultrasound is on an organ that does not breathe."""
+        return (session := self.logic.session) is not None and session.profile.digitizer.kind == "none"
 
     @property
     def offered(self) -> bool:
@@ -204,12 +216,13 @@ class Registration(Feature):
 
     def extent(self) -> tuple[np.ndarray, float]:
         """The planning point that the views and slices go through, and a width that holds what matters."""
-        node = self.region or (self.targets if len(self.planned_targets_ras_mm) else self.planning)
-        node.GetBounds(bounds := np.zeros(6))
-        if (bounds[::2] > bounds[1::2]).any():
+        points_mm = self.plan.corners(self.region) if self.region else self.planned_targets_ras_mm
+        if not len(points_mm) and (aimed_mm := self.logic.status.target_organ_mm) is not None:
+            points_mm = self.plan.to_planning(aimed_mm[None])
+        if not len(points_mm) and not len(points_mm := self.plan.corners(self.planning)):
             return np.zeros(3), _LEAST_WIDTH_MM
-        corners_mm = self.plan.planned(node, bounds.reshape(3, 2).T)
-        return corners_mm.mean(axis=0), max(float(np.linalg.norm(np.ptp(corners_mm, axis=0))), _LEAST_WIDTH_MM)
+        low_mm, high_mm = points_mm.min(axis=0), points_mm.max(axis=0)
+        return (low_mm + high_mm) / 2, max(1.2 * float((high_mm - low_mm).max()), _LEAST_WIDTH_MM)
 
     def show(self) -> None:
         """Fill the step's views: with the attempt if there is one, and otherwise with the plan."""

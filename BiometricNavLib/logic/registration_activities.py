@@ -39,7 +39,7 @@ def acquire_planning(owner: Registration) -> Activity[None]:
     if status.plane_to_organ is None:
         raise InputError("Prescribe a plane first: the planning volume is a stack about it.")
     stack = status.plane_to_organ, settings.planning_slices, settings.planning_spacing_mm
-    _use_planning(owner, (yield from activities.volume_at_reference(owner.logic, *stack, still=_is_still(owner))))
+    _use_planning(owner, (yield from activities.volume_at_reference(owner.logic, *stack, still=owner.is_still)))
     recorded_plan(owner)
 
 
@@ -53,15 +53,11 @@ def register(owner: Registration, images: Any, series: Any) -> Activity[None]:
 
 def register_live(owner: Registration) -> Activity[None]:
     inputs.region_image(owner)  # A region that cannot be used is refused before the patient is scanned.
-    if owner.region or not len(targets_mm := inputs.labelled_targets(owner)[1]):
-        centre_mm = owner.extent()[0]
-    else:
-        centre_mm = targets_mm.mean(axis=0)
-    through_mm = owner.to_current(centre_mm)[0]
+    through_mm = owner.to_current(owner.extent()[0])[0]
     planes = np.array([as_plane(name, through_mm, None) for name in ("axial", "sagittal", "coronal")])
-    scans = yield from activities.slices_at_reference(owner.logic, planes, still=_is_still(owner))
+    scans = yield from activities.slices_at_reference(owner.logic, planes, still=owner.is_still)
     images = [image_of(scan.pixels, scan.ijk_to_ras) for scan in scans]
-    yield from _attempt(owner, images, frame=None if _is_still(owner) else organ_frame(owner))
+    yield from _attempt(owner, images, frame=None if owner.is_still else organ_frame(owner))
 
 
 def retry(owner: Registration) -> Activity[None]:
@@ -203,12 +199,6 @@ def _use_planning(owner: Registration, scan: Any) -> None:
         reject(owner)
     owner.plan.choose(planning=owner.views.add_planning(scan))
     owner.show()
-
-
-def _is_still(owner: Registration) -> bool:
-    """A procedure without ultrasound is on an organ that does not breathe."""
-    session = owner.logic.session
-    return session is not None and session.profile.digitizer.kind == "none"
 
 
 def _as_file(source: Any, scratch: Path) -> str:

@@ -103,6 +103,8 @@ class RegisterForm(StepForm):
         return f"background: {colour}; color: white; font-weight: bold; padding: 4px;"
 
     def _hint(self) -> str:
+        if self._registration.planning is None:
+            return "The planning volume must show the patient as they lay when the targets were set."
         if self._registration.attempt:
             return (
                 "Nothing has moved yet. The plan is cyan and the new images are red: where they agree, they look grey."

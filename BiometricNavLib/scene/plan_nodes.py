@@ -67,6 +67,13 @@ class PlanNodes:
             return _through([link.GetTransformToParent() for link in links[: links.index(approved)]], own_mm)
         return self.to_planning(_through([link.GetTransformToParent() for link in links], own_mm))
 
+    def corners(self, node: Node) -> np.ndarray:
+        """Of the node's bounding box, in the planning frame: (8, 3), or (0, 3) if it is empty."""
+        node.GetBounds(bounds := np.zeros(6))
+        if (bounds[::2] > bounds[1::2]).any():
+            return np.empty((0, 3))
+        return self.planned(node, np.array(list(itertools.product(*bounds.reshape(3, 2)))))
+
     def placement(self, node: Node) -> np.ndarray:
         """The 4 x 4 matrix nearest to `planned`, about the node's middle."""
         node.GetBounds(bounds := np.zeros(6))

@@ -36,6 +36,7 @@ def shifted(tmp_path_factory):
         logic.set_target(LESION_MM)
         registration = logic.registration
         registration.change_settings(planning_slices=9, planning_spacing_mm=5)
+        logic.wait(until=lambda: logic.status.state == "tracking")
         registration.acquire_planning()
         logic.wait()
         logic.vein = add_points(logic.scene, [VEIN_MM])
@@ -61,6 +62,8 @@ def assert_on_the_organ_through_a_breath(logic):
 def test_slices_from_the_scanner_and_retraining_count_shift_and_breath_once(shifted):
     logic, registration = shifted, shifted.registration
     logic.wait(until=lambda: registration.offered, timeout_s=60)
+    with pytest.raises(InputError, match="before any shift"):
+        registration.acquire_planning()
     plane_mm = logic.status.plane_to_organ[:3, 3]
     registration.register_live()
     logic.wait()
