@@ -30,7 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--wait", type=_seconds, default=60, metavar="S", help="for devices to connect (default: 60)")
     steps = parser.add_argument_group("steps, taken in this order")
     steps.add_argument("--test-wiring", action="store_true", help="count triggers against readouts")
-    steps.add_argument("--train", type=_seconds, metavar="S", help="train on the navigator for this long")
+    training = steps.add_mutually_exclusive_group()
+    training.add_argument("--train", type=_seconds, metavar="S", help="train on the navigator for this long")
+    training.add_argument("--train-on-images", type=_seconds, metavar="S", help="or on ordinary images, with rotation")
     steps.add_argument("--verify", type=_seconds, metavar="S", help="check correction, and calibrate prediction")
     steps.add_argument("--image", action="store_true", help="start the imaging sequence")
     steps.add_argument(
@@ -58,10 +60,11 @@ def run(options: Namespace) -> None:
     steps: list[tuple[object, str, dict[str, Any]]] = [
         (options.test_wiring, "test_wiring", {}),
         (options.train is not None, "train", {"seconds": options.train}),
+        (options.train_on_images is not None, "train_on_images", {"seconds": options.train_on_images}),
         (options.verify is not None, "verify", {"seconds": options.verify}),
     ]
     if not options.record and (options.resume or any(wanted for wanted, _, _ in steps)):
-        raise InputError("--resume, --test-wiring, --train and --verify need --record.")
+        raise InputError("--resume, --test-wiring, --train, --train-on-images and --verify need --record.")
     steps.append((options.image, "set_sequence", {"sequence": "imaging"}))
     commands = [(name, arguments) for wanted, name, arguments in steps if wanted]
     with _deferred_signals() as interrupted:

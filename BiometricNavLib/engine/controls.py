@@ -13,6 +13,7 @@ from BiometricNavLib.engine.live_loop import LiveLoop, checked_plane, near_isoce
 from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import MotionAxes, checked_point
+from BiometricNavLib.procedure.breathing import ORGAN_FRAME, organ_frame
 from BiometricNavLib.tracking.table import MappingTable
 
 SEQUENCES = ("stopped", "navigator", "imaging")
@@ -47,6 +48,7 @@ class Controls:
         if moves_zero:
             self.set_target(None)
         live.table_id = live.journal.keep("table", "mapping table", content)
+        live.journal.keep(*ORGAN_FRAME, organ_frame(live.table_id, live.axes, new_zero=moves_zero))
         self._live.apply_plane()
 
     def start_tracking(self) -> None:
@@ -152,6 +154,8 @@ class Controls:
             raise InputError("Finish or cancel the training first.")
 
     def _axes_for(self, table: MappingTable) -> MotionAxes | None:
+        if table.in_plane:  # One of its components is an angle, which no list of directions describes.
+            return table.axes
         scanner, n_components = self._live.profile.scanner, table.positions_mm.shape[1]
         if scanner and scanner.directions and not (table.axes and table.axes.rotation_ras.any()):
             if len(scanner.directions) != n_components:

@@ -35,6 +35,8 @@ class Task:
     start_s: float
     """Data count from here, once the scanner has obeyed."""
     end_s: float
+    job: str = ""
+    """The worker's, if it is not named like the kind."""
     on_preview: Callable[[dict[str, Any]], None] | None = None
     """Given the coverage so far, again and again."""
     on_end: Callable[[dict[str, Any]], None] | None = None
@@ -130,7 +132,7 @@ class Tasks:
         if task.last_ids:
             if all(record.status.committed_id[name] >= last_id for name, last_id in task.last_ids.items()):
                 task.submitted = True
-                self._submit(task.kind, task, task.last_ids)
+                self._submit(task.job or task.kind, task, task.last_ids)
             elif record.alarm and now_s > task.end_s + _STORED_WITHIN_S:
                 self.cancel(f"The data did not reach the record. {record.alarm}")
         elif task.on_preview and task.first_ids and now_s >= self._preview_due_s:

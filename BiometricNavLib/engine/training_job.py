@@ -48,7 +48,8 @@ def make_table(stretch: dict[str, Any], setup: dict[str, Any], progress: Progres
             table = train(data.echoes, positions_mm, progress=progress, **settings)
     axes = MotionAxes.along(fitted.direction_ras) if setup["direction"] or setup["simulated"] else None
     table = replace(table, acquisition=acquisition, reference_mm=np.zeros(1), axes=axes, navigator=fitted.to_arrays())
-    return {"table": table.to_bytes(), "summary": [*table.summary(), f"Pairing: {pairs.summary()}"]}
+    summary = [*table.summary(), f"Pairing: {pairs.summary()}"]
+    return {"table": table.to_bytes(), "summary": summary, "same_reference": data.table is not None}
 
 
 def _fit(navigators: Navigators, old: MappingTable | None, setup: dict[str, Any]) -> tuple[NavigatorSetup, np.ndarray]:

@@ -11,6 +11,7 @@ from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.procedure.pairing import pair
+from BiometricNavLib.procedure.rows import Positions
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.tracking.prediction import fit_horizon_filter, measure_delay
 
@@ -25,8 +26,7 @@ def verify(stretch: dict[str, Any], setup: dict[str, Any], progress: Progress) -
         navigators, positions = Navigators(data.readouts), data.echoes.positions()
     fitted = NavigatorSetup.of(data.table, setup["direction"])
     assert fitted.navigator is not None
-    if not len(positions.valid) or positions.valid.mean() < 0.5:
-        raise TrainingError("Tracking was lost for most of the time, so there is nothing to verify.")
+    require_tracked(positions)
     pairs = pair(positions, navigators.headers)
     interval_s = float(np.nanmedian(np.diff(pairs.time_s)))
     tracked_mm = positions.position_mm[:, 0]
@@ -62,25 +62,44 @@ def verify(stretch: dict[str, Any], setup: dict[str, Any], progress: Progress) -
             "passed": False,
             "summary": [_FAILED.format("the navigator and the echoes disagree"), *summary],
         }
-    if setup["following"]:
-        delay_s = max(measure_delay(true_mm - residual_mm, true_mm, interval_s), 0.0)
-        horizon_s = delay_s if setup["horizon_s"] is None else setup["horizon_s"]
+    if not setup["following"]:
+        return result | {"passed": True, "summary": summary}
+    delay_s = max(measure_delay(true_mm - residual_mm, true_mm, interval_s), 0.0)
+    return with_prediction(result, summary, positions.position_mm, pairs.time_s, delay_s, setup)
+
+
+def require_tracked(positions: Positions) -> None:
+    if not len(positions.valid) or positions.valid.mean() < 0.5:
+        raise TrainingError("Tracking was lost for most of the time, so there is nothing to verify.")
+
+
+def with_prediction(
+    result: dict[str, Any],
+    summary: list[str],
+    positions_mm: np.ndarray,
+    times_s: np.ndarray,
+    delay_s: float | None,
+    setup: dict[str, Any],
+) -> dict[str, Any]:
+    """A result that has passed, with a filter across the delay or the profile's horizon, if either is known."""
+    result = result | {"passed": True, "summary": summary}
+    if delay_s is None:
+        summary.append("Delay: unknown, since the readouts name no plane. To predict, set scanner.horizon_s.")
+    else:
         result["delay_s"] = delay_s
         summary.append(f"Delay: {1000 * delay_s:.1f} ms")
-        if horizon_s:
-            cross = fit_horizon_filter(
-                _evenly(positions.position_mm, pairs.time_s, interval_s), horizon_s, interval_s, **setup["settings"]
-            )
-            summary.append(
-                f"Prediction {1000 * horizon_s:.0f} ms ahead: "
-                f"{cross.error_mm:.2f} mm RMS, against {cross.unpredicted_error_mm:.2f} mm without"
-            )
-            return result | {
-                "passed": True,
-                "summary": summary,
-                "prediction": {"cross_filter": cross.to_dict(), "interval_s": interval_s, "delay_s": delay_s},
-            }
-    return result | {"passed": True, "summary": summary}
+    if not (horizon_s := delay_s if setup["horizon_s"] is None else setup["horizon_s"]):
+        return result
+    interval_s = float(np.nanmedian(np.diff(times_s)))
+    cross = fit_horizon_filter(_evenly(positions_mm, times_s, interval_s), horizon_s, interval_s, **setup["settings"])
+    summary.append(
+        f"Prediction {1000 * horizon_s:.0f} ms ahead: "
+        f"{cross.error_mm:.2f} mm RMS, against {cross.unpredicted_error_mm:.2f} mm without"
+    )
+    filter_delay_s = horizon_s if delay_s is None else delay_s
+    return result | {
+        "prediction": {"cross_filter": cross.to_dict(), "interval_s": interval_s, "delay_s": filter_delay_s}
+    }
 
 
 def _evenly(positions_mm: np.ndarray, times_s: np.ndarray, interval_s: float) -> np.ndarray:

@@ -1,30 +1,36 @@
-"""The commands that take time: training, extending, verifying and the wiring test.
+"""The commands that take time: training, extending, verifying, taking slices and the wiring test.
 
 Each returns at once. Its end is a "task" event, with the worker's result or with `error`.
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
+from BiometricNavLib.engine.cine_result import CINE
 from BiometricNavLib.engine.controls import Controls, flag
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.slices import SLICES, Slices
 from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
+from BiometricNavLib.engine.thermal.regions import cropped_mask
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import attempt
+from BiometricNavLib.pseudoposition.bins import MAX_BINS, MIN_BINS, N_BINS
 from BiometricNavLib.tracking.prediction import METHODS
 from BiometricNavLib.tracking.settings import TrainingSettings
 
 _UPSET_VERIFICATION = ("set_correction", "set_prediction", "set_sequence", "set_trigger", "stop_tracking")
 _UPSET_SLICES = (*_UPSET_VERIFICATION, "set_plane", "load_table", "arm")
+_UNVERIFIED = "Verify this table first: images alone cannot show that the scanner's directions have the usual signs."
 
 
 class Workflow:
@@ -33,7 +39,7 @@ class Workflow:
         self.coverage: dict[str, np.ndarray] | None = None
         self._live, self._controls, self._digitizer = live, controls, digitizer
         self._preview: NavigatorSetup | None = None
-        self._was_tracking = self._same_reference = False
+        self._was_tracking = False
         self._suspended: Prediction | None = None
         self._slices: Slices | None = None
 
@@ -49,6 +55,37 @@ class Workflow:
         """
         self._begin_training("train", seconds, asdict(TrainingSettings(**settings)), keep=not new_reference)
 
+    def train_on_images(
+        self,
+        seconds: float = 60.0,
+        new_reference: bool = False,
+        regions: Sequence[dict[str, Any]] = (),
+        n_bins: int = N_BINS,
+        phase_field_of_view_mm: float | None = None,
+        method: str = "default",
+        **settings: Any,
+    ) -> None:
+        """As `train`, but from the k-space of ordinary images, for translation and rotation in their plane.
+
+        Each of `regions` has a mask (slices, rows, columns) and its ijk_to_organ; together they are what to follow.
+        """
+        live = self._live
+        TrainingSettings(method=method, **settings)
+        if n_bins not in range(MIN_BINS, MAX_BINS + 1):
+            raise InputError(f"n_bins must be a whole number from {MIN_BINS} to {MAX_BINS}, not {n_bins!r}.")
+        options = {
+            "regions": [cropped_mask("region", each["mask"], each["ijk_to_organ"]) for each in regions],
+            "n_bins": n_bins,
+            "phase_field_of_view_mm": phase_field_of_view_mm
+            and positive_number("The field of view", phase_field_of_view_mm),
+            "method": method,
+            "training": settings,
+        }
+        table_id = None if flag("new_reference", new_reference) else live.table_id
+        seconds = self._enter_training(seconds, None)
+        live.run_sequence("imaging")
+        self._begin("train", seconds, options, table_id).job = "cine_jobs.train_on_images"
+
     def extend(self, seconds: float = 15.0) -> None:
         """As `train`, but add only what the present table lacks, such as deeper breaths."""
         if self._live.table is None:
@@ -59,13 +96,17 @@ class Workflow:
         """Correct the navigator itself, unpredicted. Measure what motion is left and the delay, and fit the filter.
 
         If correction does not reduce the motion, it is switched off. `method` is that of `fit_cross_filter`.
+        A table that was trained on images is verified on images, in the same plane.
         """
         live = self._live
         if live.table is None:
             raise InputError("Train a table first.")
         if method not in METHODS:
             raise InputError(f"The method must be {' or '.join(METHODS)}, not {method!r}.")
-        NavigatorSetup.of(live.table)
+        if on_images := live.table.in_plane:
+            _require_trained_plane(live)
+        else:
+            NavigatorSetup.of(live.table)
         if live.steerable and live.why_not_steering():
             raise InputError(live.why_not_steering())
         seconds = self._prepare(seconds)
@@ -73,8 +114,9 @@ class Workflow:
         live.latch("verification began")
         live.correcting = True  # Saved only once it has passed.
         self._controls.start_tracking()
-        live.run_sequence("navigator")
-        self._begin("verify", seconds, {"method": method}, live.table_id)
+        live.run_sequence("imaging" if on_images else "navigator")
+        job = "image_verification_job.verify" if on_images else ""
+        self._begin("verify", seconds, {"method": method}, live.table_id).job = job
 
     def test_wiring(self, seconds: float = 3.0) -> None:
         """Run the navigator, and count triggers against readouts."""
@@ -111,19 +153,23 @@ class Workflow:
 
     def _begin_training(self, kind: str, seconds: float, settings: dict[str, Any], *, keep: bool) -> None:
         live = self._live
-        if self._digitizer.acquisition is None:
-            raise InputError("Training needs the sample rate: set digitizer.sample_rate_hz in the profile.")
         if (scanner := live.profile.scanner) and scanner.directions and len(scanner.directions) > 1:
             raise InputError("A navigator gives one component, but the profile has several scanner.directions.")
         kept = NavigatorSetup.of(live.table) if keep and live.table else None
         if kept and np.isnan(kept.plane_to_ras).any() and live.steerable and live.prescribed is not None:
             raise InputError("The table's navigator lay in an unknown plane. Train again, with a new reference.")
-        seconds = self._prepare(seconds)
-        self._preview, self._was_tracking, self._same_reference, self.coverage = kept, live.is_tracking, keep, None
-        live.enter("training")
+        seconds = self._enter_training(seconds, kept)
         live.new_navigator = not keep
         live.run_sequence("navigator")
         self._begin(kind, seconds, settings, live.table_id if keep else None).on_preview = self._on_preview
+
+    def _enter_training(self, seconds: float, kept: NavigatorSetup | None) -> float:
+        if self._digitizer.acquisition is None:
+            raise InputError("Training needs the sample rate: set digitizer.sample_rate_hz in the profile.")
+        seconds = self._prepare(seconds)
+        self._preview, self._was_tracking, self.coverage = kept, self._live.is_tracking, None
+        self._live.enter("training")
+        return seconds
 
     def _begin(self, kind: str, seconds: float, settings: dict[str, Any], table_id: int | None) -> Task:
         live, scanner, acquisition = self._live, self._live.profile.scanner, self._digitizer.acquisition
@@ -147,9 +193,13 @@ class Workflow:
     def _on_preview(self, result: dict[str, Any]) -> None:
         self._preview, self.coverage = NavigatorSetup.from_arrays(result["navigator"]), result["coverage"]
 
-    def _install(self, table: bytes, summary: list[str]) -> dict[str, Any]:
-        self._controls.load_table(table, self._same_reference)
-        return {"table_id": self._live.table_id, "summary": summary}
+    def _install(self, table: bytes, summary: list[str], same_reference: bool, cine: bytes = b"") -> dict[str, Any]:
+        live = self._live
+        stored = {"cine_id": live.journal.keep(*CINE, cine)} if cine else {}
+        self._controls.load_table(table, same_reference)
+        if cine and live.steerable and not live.simulated:
+            self._set_failure(_UNVERIFIED)
+        return stored | {"table_id": live.table_id, "summary": summary}
 
     def _conclude(self, task: Task, outcome: dict[str, Any]) -> None:
         live, controls, result = self._live, self._controls, outcome.get("result", {})
@@ -173,14 +223,27 @@ class Workflow:
         """One that did not finish leaves the filter, and an earlier failure, as they were."""
         live = self._live
         if result:
-            failure = "" if result["passed"] else result["summary"][0]
             self._controls.set_prediction(result.pop("prediction", None))
-            self._controls.set_correction(live.correcting and not failure)
-            live.journal.keep("settings", "verification", {"failure": failure})
-            live.journal.set_alarm("verification", failure)
+            self._set_failure("" if result["passed"] else result["summary"][0])
         else:
             live.steering.prediction = self._suspended
             self._controls.set_correction(live.correcting and "verification" not in live.journal.alarms)
+
+    def _set_failure(self, failure: str) -> None:
+        """Any switches correction off, and is an alarm until a verification passes."""
+        live = self._live
+        self._controls.set_correction(live.correcting and not failure)
+        live.journal.keep("settings", "verification", {"failure": failure})
+        live.journal.set_alarm("verification", failure)
+
+
+def _require_trained_plane(live: LiveLoop) -> None:
+    if live.axes is None or live.prescribed is None or not live.steerable:
+        return
+    read, phase, _, centre_mm = live.prescribed[:3].T
+    turned = not np.allclose([read, phase], live.axes.translation_ras[:2], atol=0.01)
+    if turned or not np.allclose(centre_mm, live.axes.centre_ras_mm, atol=1):
+        raise InputError("A table that was trained on images is verified in their plane: prescribe it again.")
 
 
 def upsets(command: str, task: Task) -> bool:
@@ -188,4 +251,6 @@ def upsets(command: str, task: Task) -> bool:
     if task.kind == SLICES:
         return command in _UPSET_SLICES
     collecting = task.last_ids is None
+    if task.kind == "verify" and task.job and collecting and command == "set_plane":
+        return True
     return task.kind == "verify" and (command == "load_table" or (collecting and command in _UPSET_VERIFICATION))

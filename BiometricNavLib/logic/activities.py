@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,30 +22,41 @@ from BiometricNavLib.logic.live_views import LiveViews
 from BiometricNavLib.logic.node_inputs import as_file
 from BiometricNavLib.logic.review import RecordReview, Review, TrackReview
 from BiometricNavLib.logic.session import Session
-from BiometricNavLib.logic.steps import PROCEDURES, THERMAL
+from BiometricNavLib.logic.steps import CINE, PROCEDURES, THERMAL
 from BiometricNavLib.logic.virtual_patient import show_virtual_patient
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.signals import ScanImage
 from BiometricNavLib.simulation.checks import count_within
 from BiometricNavLib.simulation.suite_process import SuiteProcess
-from BiometricNavLib.simulation.suite_settings import FAST_LIVER_THERMOMETRY, SuiteSettings, coronal_at
+from BiometricNavLib.simulation.suite_settings import EXPERIMENT_5_2, FAST_LIVER_THERMOMETRY, SuiteSettings, coronal_at
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.table import MappingTable
+
+if TYPE_CHECKING:
+    from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 
 _DEEP_BREATH = 1.5
 _VIRTUAL_TRAINING_S, _VIRTUAL_VERIFICATION_S = 12.0, 8.0
 _VIRTUAL_BASELINES_S = 18.0
 _WIDER_VIEW = {"matrix": 96, "field_of_view_mm": 192, "plane_to_ras": coronal_at(91, 0, 21)}
 """Under correction, the navigator needs room beyond the diaphragm."""
+_VIRTUAL_SUITES = {
+    THERMAL: asdict(FAST_LIVER_THERMOMETRY) | _WIDER_VIEW,
+    CINE: asdict(EXPERIMENT_5_2) | {"matrix": 128, "amplitude_mm": 25, "period_s": 5.3},
+}
+_VIRTUAL_CINE_S = 25.0
 _VIRTUAL_GATE = {"address": {"role": "server", "port": 0}}
 _VIRTUAL_REACH_MM = 40.0
 
 
-def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resume: bool = False) -> Activity[None]:
+def start_engine(
+    logic: "ProcedureLogic", profile: Profile, record_path: Path, *, resume: bool = False
+) -> Activity[None]:
     """A procedure that trains starts without a table, since one left in the scene is of another sitting."""
-    table = None if resume or "train" in PROCEDURES[logic.settings.procedure] else logic.table
+    table = None if resume or {"train", "cine"} & set(PROCEDURES[logic.settings.procedure]) else logic.table
+    continued = resume or logic.history.hand_over(record_path)
     logic.session = session = Session(
-        logic.scene, profile, record_path, table.to_bytes() if table else None, resume=resume
+        logic.scene, profile, record_path, table.to_bytes() if table else None, resume=continued
     )
     logic.live_views = LiveViews(logic.views)
     try:
@@ -68,7 +79,7 @@ def start_engine(logic: LogicBase, profile: Profile, record_path: Path, *, resum
 
 
 def virtual_settings(logic: LogicBase, changes: dict[str, Any]) -> SuiteSettings:
-    usual = asdict(FAST_LIVER_THERMOMETRY) | _WIDER_VIEW if logic.settings.procedure == THERMAL else {}
+    usual = _VIRTUAL_SUITES.get(logic.settings.procedure, {})
     return SuiteSettings.from_dict(usual | {"echo_port": 0, "scanner_port": 0} | changes)
 
 
@@ -77,13 +88,15 @@ def usual_reach_mm(logic: LogicBase) -> float:
     return _VIRTUAL_REACH_MM if logic.suite and logic.session and logic.session.profile.gate.address else 0.0
 
 
-def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Path, automatic: bool) -> Activity[None]:
+def run_virtual_suite(
+    logic: "ProcedureLogic", settings: SuiteSettings, record_path: Path, automatic: bool
+) -> Activity[None]:
     thermal = logic.settings.procedure == THERMAL
-    if automatic and not thermal:
+    if automatic and logic.settings.procedure not in _VIRTUAL_SUITES:
         logic.change_settings(procedure="Tracked imaging")
     logic.suite = suite = SuiteProcess(settings, python=child_python())
     try:
-        target_mm = show_virtual_patient(logic.views, settings.phantom)
+        target_mm = show_virtual_patient(logic.views, settings.phantom, settings.pivot_ras_mm and settings.probe_ras_mm)
         yield from until_ready(suite, "Starting the virtual suite")
         yield from start_engine(logic, suite_profile(suite, gate=_VIRTUAL_GATE if thermal else {}), record_path)
     except BaseException:
@@ -98,6 +111,9 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
     if not automatic:
         logic.session.command("set_trigger", trigger="free")
         return
+    if logic.settings.procedure == CINE:
+        yield from _run_virtual_cine(logic)
+        return
     logic.show_step("train")
     yield from train(logic, "train", seconds=_VIRTUAL_TRAINING_S)
     logic.show_step("verify")
@@ -107,6 +123,13 @@ def run_virtual_suite(logic: LogicBase, settings: SuiteSettings, record_path: Pa
     if thermal:
         yield from record_baselines(logic, _VIRTUAL_BASELINES_S)
         logic.show_step("temperature")
+
+
+def _run_virtual_cine(logic: "ProcedureLogic") -> Activity[None]:
+    from BiometricNavLib.logic.cine_activities import acquire
+
+    yield from acquire(logic, None, {"seconds": _VIRTUAL_CINE_S})
+    yield from task(logic, "verify", seconds=_VIRTUAL_VERIFICATION_S)
 
 
 def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, Any]]:
@@ -120,13 +143,15 @@ def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, An
     return result
 
 
-def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[None]:
+def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, Any]]:
     assert logic.session is not None
     with breathing_deeply(logic):
-        table_id = (yield from task(logic, name, **arguments))["table_id"]
+        result = yield from task(logic, name, **arguments)
+    table_id = result["table_id"]
     with open_record(logic.session.record_path) as record:
         yield from until_stored(logic, "table", lambda: any(each.id == table_id for each in record.versions("table")))
         logic.keep_table(MappingTable.from_bytes(record.payload(table_id)))
+    return result
 
 
 def until_stored(logic: LogicBase, name: str, is_stored: Callable[[], object]) -> Activity[None]:
@@ -218,16 +243,7 @@ def review_record(logic: LogicBase, path: Path) -> Activity[None]:
     except BaseException:
         review.close()
         raise
-    summary = review.record.summary()
-    counts = ", ".join(f"{summary[name]:,} {name}" for name in ("echoes", "readouts", "images"))
-    logic.keep_result(
-        "review",
-        [
-            f"Record: {summary['duration_s']:.0f} s, {summary['state']}",
-            f"Holds: {counts}",
-            f"Gaps: {summary['gaps'] or 'none'}",
-        ],
-    )
+    logic.keep_result("review", review.summary())
     if not logic.session:
         logic.change_settings(record_path=str(path.absolute()))
     _show_review(logic, review)

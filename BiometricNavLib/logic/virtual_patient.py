@@ -20,7 +20,9 @@ _VOXEL_MM = 2.5
 _REACH_MM = 160.0
 
 
-def show_virtual_patient(views: ProcedureScene, phantom_name: str) -> np.ndarray:
+def show_virtual_patient(
+    views: ProcedureScene, phantom_name: str, probe_ras_mm: tuple[float, ...] | None = None
+) -> np.ndarray:
     """Return the phantom's target, in the organ frame."""
     phantom = PHANTOMS[phantom_name]()
     for layer, following in zip(phantom.layers, [*phantom.layers[1:], None], strict=True):
@@ -31,7 +33,7 @@ def show_virtual_patient(views: ProcedureScene, phantom_name: str) -> np.ndarray
                 _surface(layer, following if following and following.name == "Fat" else None),
                 *_MODELS[layer.name],
             )
-    views.show_beam((phantom.target_ras_mm[0], 108, -35), "P", 60)
+    views.show_beam(probe_ras_mm or (phantom.target_ras_mm[0], 108, -35), "P", 60)
     return phantom.target_ras_mm
 
 

@@ -24,10 +24,12 @@ def paired_stretch(
     slice_mm: float = 1.0,
     plane_to_ras: ArrayLike | None = None,
     phase_field_of_view_mm: float | None = None,
+    ignore_planes: bool = False,
 ) -> PairedScan:
     """Pair the lines of one slice with the echoes of the same time. Navigators among them are passed over.
 
     `plane_to_ras` is for readouts that name no plane. Pixels are square unless `phase_field_of_view_mm` is given.
+    With `ignore_planes` the scan has no geometry, and shows only the motion that steering has left.
     """
     headers = readouts.headers()
     rows = np.flatnonzero(headers.line >= 0)
@@ -40,7 +42,7 @@ def paired_stretch(
         raise InputError("The readouts do not state one field of view: take a stretch of a single scan.")
     planes = headers.plane_to_ras[rows]
     unknown = np.isnan(planes).any(axis=(1, 2))
-    if (unknown & (headers.corrected | headers.lost)[rows]).any():
+    if not ignore_planes and (unknown & (headers.corrected | headers.lost)[rows]).any():
         raise InputError("The scanner was being steered, and did not say which plane it applied to each readout.")
     if plane_to_ras is not None:
         planes[unknown] = checked_pose("plane_to_ras", plane_to_ras)
@@ -54,7 +56,7 @@ def paired_stretch(
         headers.line[rows],
         field_of_view_mm=(read_mm[0] / oversampling, phase_field_of_view_mm or read_mm[0] * n_lines / n_samples),
         oversampling=oversampling,
-        planes_to_ras=None if np.isnan(planes).any() else planes,
+        planes_to_ras=None if ignore_planes or np.isnan(planes).any() else planes,
         slice_mm=slice_mm,
     )
     pairs = pair(echoes.times(), headers)
