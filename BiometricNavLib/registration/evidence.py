@@ -19,7 +19,7 @@ LEAST_AREA_MM2 = 400.0
 """Fewer pixels than this match something by chance."""
 _MAP_NODES = 13
 _DECOYS_MM = 4.0 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32)
-_NUDGE_MM = 4.0
+_NUDGE_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)

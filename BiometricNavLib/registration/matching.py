@@ -17,7 +17,8 @@ _FAINTEST = 1e-4
 """The variance of a window without detail, as a share of the image's."""
 _MODEL_ERROR = 0.01
 """The share of a window's variance that even a perfect alignment is not trusted to explain."""
-_OUTLIER = 2.5
+_OUTLIER = 4.0
+"""The misfit, in standard deviations, that leaves a pixel a quarter of its weight."""
 
 
 class Windows:
@@ -102,12 +103,16 @@ class Matcher:
         trust = gain / noise
         stiffness = spread(trust * gain)
         pull = current * spread(trust) - planned * stiffness - spread(trust * offset)
-        misfit = (current - spread(gain) * planned - spread(offset)) / np.sqrt(spread(noise))
+        detailed = np.maximum(var_current, var_planned) > 4 * _FAINTEST
+        # A wide void would pass for noise in its own windows, so their noise is capped by that of the others.
+        telling = noise[detailed & (mass > 0.2 * mass.max())]
+        cap = 3 * np.median(telling) if telling.size else np.inf
+        misfit = (current - spread(gain) * planned - spread(offset)) / np.sqrt(spread(np.minimum(noise, cap)))
         if learn_outliers:
-            self._inliers = 1 / (1 + np.square(misfit / _OUTLIER))
+            self._inliers = 1 / (1 + np.square(misfit / _OUTLIER)) ** 2
         weights *= _independence(misfit * weights)
         overlap = float(counted.sum())
-        counted *= spread((np.maximum(var_current, var_planned) > 4 * _FAINTEST).astype(np.float32))
+        counted *= spread(detailed.astype(np.float32)) * self._inliers
         fields = weights * pull, weights * stiffness, spread(explained), counted
         pull, stiffness, explained, counted = (field.take(self.used) for field in fields)
         return Match(gradients, pull, stiffness, explained, counted, overlap)

@@ -11,13 +11,13 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.registration.default import register_default
 from BiometricNavLib.registration.images import checked_image
+from BiometricNavLib.registration.methods import METHODS
 from BiometricNavLib.registration.pair import Pair, UntrustedError
 from BiometricNavLib.registration.points import fit_pose, to_current
 from BiometricNavLib.registration.region import Region, region_of
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.trust import second_opinion
 
-METHODS = ("default", "rigid", "three-stage", "multi-slice")
 MAX_IMAGES = 1000
 
 

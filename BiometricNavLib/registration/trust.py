@@ -17,7 +17,7 @@ TOLERANCE_MM = 3.0
 """The largest error that is of use in a biopsy (Lasso 2011, 3.4.2)."""
 _LEAST_AGREEMENT = 0.42
 _LEAST_SHARE_OF_BEST_IMAGE = 0.4
-_MOST_CLOSENESS = 0.8
+_CLOSEST_RIVAL, _LOOSEST = 0.8, 0.9
 _VOLUME_RANGE = 0.4, 2.0
 
 
@@ -52,7 +52,8 @@ def _mismatches(evidence: Evidence) -> Iterator[str]:
 
 
 def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]:
-    if max([evidence.looseness, *(closeness(evidence.merit, rival.merit) for rival in rivals)]) > _MOST_CLOSENESS:
+    is_rivalled = any(closeness(evidence.merit, rival.merit) > _CLOSEST_RIVAL for rival in rivals)
+    if is_rivalled or evidence.looseness > _LOOSEST:
         yield "There is too little structure: different positions fit about equally well. Add slices."
     radius_mm = np.percentile(evidence.uncertainty_mm, _judged_percent(evidence.scale))
     if not (radius_mm := evidence.target_uncertainty_mm.max(initial=radius_mm)) <= TOLERANCE_MM:
