@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
+from BiometricNavLib.engine.biopsy_record import PLAN
 from BiometricNavLib.logic.registration_attempt import Attempt
 from BiometricNavLib.logic.registration_inputs import planning_image
 from BiometricNavLib.procedure.catalogue import Link, ObjectVersion
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _PLANNING = "planning volume"
 _UNMEASURED_MM = 1.0
 """The uncertainty of a transform that comes with none."""
+_RADIUS_PER_RMS = 1.6
+"""A registration states the radius that holds 95% of errors, and the record their rms."""
 
 
 @dataclass(eq=False)
@@ -36,7 +39,10 @@ class RecordedPlan:
             return self._link
         keeper, last = self.owner.logic.history.keeper, self._attempt
         if attempt.labels and not (last and np.array_equal(last.planned_ras_mm, attempt.planned_ras_mm)):
-            keeper.keep("registered targets", Points(attempt.planned_ras_mm, tuple(attempt.labels)), on=self.planning)
+            targets = Points(attempt.planned_ras_mm, tuple(attempt.labels))
+            with keeper.read() as axes:
+                role = "" if PLAN in axes.names() else "planned"  # A biopsy lists them in the report itself.
+            keeper.keep("registered targets", targets, on=self.planning, role=role)
         if not (last and last.images is attempt.images):  # A retry is of the same moment.
             numbered = enumerate(attempt.images, 1)
             self._images = [keeper.keep(f"registration image {number}", image) for number, image in numbered]
@@ -45,7 +51,7 @@ class RecordedPlan:
             self.planning,
             self._images,
             attempt.transform if attempt.valid else None,
-            uncertainty_mm=known_mm.max(initial=0) or _UNMEASURED_MM,
+            uncertainty_mm=known_mm.max(initial=0) / _RADIUS_PER_RMS or _UNMEASURED_MM,
             details={
                 "attempt": attempt.number,
                 "method": attempt.method,
