@@ -18,9 +18,9 @@ from BiometricNavLib.procedure.image_runs import paired_stretch
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.scan_files import ScanChoices, open_scan
 from BiometricNavLib.progress import Progress
+from BiometricNavLib.pseudoposition.correction import corrected_frames
 from BiometricNavLib.pseudoposition.motion import Motion, motion_from_scan
 from BiometricNavLib.pseudoposition.paired import PairedScan
-from BiometricNavLib.pseudoposition.rigidity import why_not_rigid
 from BiometricNavLib.signals import Acquisition
 from BiometricNavLib.tracking.settings import TrainingSettings
 from BiometricNavLib.tracking.table import MappingTable
@@ -41,18 +41,21 @@ def train_on_images(stretch: dict[str, Any], setup: dict[str, Any], progress: Pr
         paired = paired_images(data, setup, given_mm := options.pop("phase_field_of_view_mm"))
         if given_mm is None:
             _require_square_pixels(stretch["path"], data, paired.scan)
-        motion, region = _motion(paired, options.pop("regions"), options, progress)
+        motion, region = _motion(paired, options.pop("regions"), options | {"with_images": False}, progress)
         if motion.table is None:
             raise TrainingError(motion.no_table)
-        table, summary = replace(motion.table, acquisition=acquisition), motion.summary()
+        table = replace(motion.table, acquisition=acquisition)
         zero = _old_zero(data, table) if data.table else None
+    poses, runs = np.column_stack([motion.translation_mm, motion.rotation_rad]), paired.scan.frames()
+    motion = replace(motion, frames=corrected_frames(paired.scan, poses, runs[:_FRAMES_IN_RECORD], progress))
+    summary = motion.summary()
     if zero is not None:
         table = replace(table, reference_mm=zero)
     elif data.table:
         summary.append("Reference: new, since the old table no longer finds its own. Set the target again.")
     return {
         "table": table.to_bytes(),
-        "cine": _shown(paired, motion, region, slice(_FRAMES_IN_RECORD)).to_bytes(),
+        "cine": _shown(paired, motion, region).to_bytes(),
         "summary": summary,
         "same_reference": zero is not None,
     }
@@ -113,7 +116,7 @@ def cine_from_files(
     ):
         training = {name: value for name, value in training.items() if name not in ("method", "sample_rate_hz")}
         motion, region = _motion(paired, regions, for_motion | {"training": training}, progress)
-        Path(out).write_bytes(_shown(paired, motion, region, slice(None)).to_bytes())
+        Path(out).write_bytes(_shown(paired, motion, region).to_bytes())
     return {"table": motion.table and motion.table.to_bytes(), "summary": [*motion.summary(), *paired.notes]}
 
 
@@ -126,8 +129,6 @@ def _motion(
     if masks and not region.any():
         raise InputError("The region does not cross the image's plane: draw it on the image.")
     motion = motion_from_scan(paired, region=region if masks else None, progress=progress, **options)
-    if why_not := why_not_rigid(motion.cine, motion.bin_positions_mm, region, paired.scan.spacing_mm[:2]):
-        motion = replace(motion, table=None, no_table=why_not)
     return motion, region
 
 
@@ -137,8 +138,9 @@ def _placement(paired: PairedScan) -> np.ndarray:
     return np.diag([*np.multiply(scan.spacing_mm, [-1, -1, 1]), 1]) if scan.ijk_to_ras is None else scan.ijk_to_ras
 
 
-def _shown(paired: PairedScan, motion: Motion, region: np.ndarray, frames: slice) -> CineResult:
-    ordering = motion.ordering
+def _shown(paired: PairedScan, motion: Motion, region: np.ndarray) -> CineResult:
+    """An image that lacks lines or positions is left out, since it would pass for corrected."""
+    ordering, frames = motion.ordering, motion.frames.valid
     return CineResult(
         bins=motion.cine,
         fill=motion.bins.fill,

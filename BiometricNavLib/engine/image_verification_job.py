@@ -14,9 +14,9 @@ from BiometricNavLib.mri.scan import KspaceScan
 from BiometricNavLib.procedure.pairing import pair
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.progress import Progress
+from BiometricNavLib.pseudoposition.bin_registration import followed_weights, register_outwards
 from BiometricNavLib.pseudoposition.bins import cine_bins
-from BiometricNavLib.pseudoposition.model import TABLE_UNITS, _outwards
-from BiometricNavLib.pseudoposition.rigidity import followed_weights
+from BiometricNavLib.pseudoposition.model import TABLE_UNITS
 from BiometricNavLib.tracking.prediction import measure_delay
 
 _N_BINS = 12
@@ -61,7 +61,7 @@ def _motion_in_bins(
     bins = cine_bins(scan, tracked, _N_BINS)
     weights = followed_weights(cine.bins, cine.region)
     resting = int(np.linalg.norm(bins.seeds, axis=1).argmin())
-    poses, _ = _outwards(bins.images, bins.seeds, resting, weights, scan.spacing_mm[:2], progress)
+    poses, _ = register_outwards(bins, resting, weights, progress)
     return bins.seeds, poses * TABLE_UNITS
 
 

@@ -47,7 +47,7 @@ class Cine(Feature):
         "acquire": (idle, running, scanner_connected),
         "build": (idle,),
         "show_bin": (_cine,),
-        "show_frame": (lambda logic: "" if logic.cine.views.frame_browser else "Make a cine first.",),
+        "show_frame": (lambda logic: "" if logic.cine.views.frame_browser else "There are no corrected images.",),
         "set_live": (idle, running, not_training, _cine, _tracking),
     }
 

@@ -65,7 +65,8 @@ class CineForm(StepForm):
         if (number := cine.live_bin if cine.is_live else browser.GetSelectedItemNumber()) is None:
             return "No bin is on show."
         (read_mm, phase_mm, degrees), fill = cine.views.index.positions[number], cine.views.index.fill[number]
-        return f"Bin {number}: read {read_mm:+.1f} mm, phase {phase_mm:+.1f} mm, {degrees:+.1f}°; {fill:.0%} filled"
+        name = "Live bin" if cine.is_live else "Bin"
+        return f"{name} {number}: read {read_mm:+.1f} mm, phase {phase_mm:+.1f} mm, {degrees:+.1f}°; {fill:.0%} filled"
 
     def _build(self) -> None:
         ui = self.ui

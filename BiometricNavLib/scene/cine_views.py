@@ -73,7 +73,13 @@ class CineViews:
         browser.SetAttribute(_INDEX, json.dumps([cine.table_key, cine.fitted.tolist(), cine.fill.tolist()]))
         browser.SetPlaybackRateFps(_BINS_PER_S)
         frames = {_CORRECTED: cine.corrected, _UNCORRECTED: cine.uncorrected}
-        self._browse(_FRAME_BROWSER, "Cine frames", frames, cine.ijk_to_ras, white).SetPlaybackRateFps(_FRAMES_PER_S)
+        if len(cine.corrected):
+            self._browse(_FRAME_BROWSER, "Cine frames", frames, cine.ijk_to_ras, white).SetPlaybackRateFps(
+                _FRAMES_PER_S
+            )
+        else:
+            for role in (_FRAME_BROWSER, *frames, *(f"Sequence/{role}" for role in frames)):
+                self._nodes.remove(role)
         self._show_matrix(cine.dissimilarity, cine.compared)
         self._show_path(cine.pseudopositions)
         self._show_fit(cine.seeds, cine.measured, cine.fitted)
