@@ -183,7 +183,7 @@ class RecordReview(Review):
         """
         views, axes, position = self._views, self.axes, breath.position
         target_mm, focus_mm = (self._stored(name) for name in (TARGET, FOCUS))
-        then = ObjectVersion(0, "", self.time_s, self.time_s, "pose", ORGAN, self.time_s)
+        then = ObjectVersion(0, "", self.time_s, self.time_s, "pose", ORGAN, axes.breathing.rest_s(self.time_s))
         passage = axes.passage(then, self.valid_s, breath.pose)
         pose = None if isinstance(passage, str) else passage.pose_near(np.zeros(3) if target_mm is None else target_mm)
         self._related = pose is not None and bool(np.isfinite(pose).all())

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.logic.browsing import NEWEST
 from BiometricNavLib.procedure import engine_objects
 from BiometricNavLib.procedure.carrying import Passage, anchors
 from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, rivals
 from BiometricNavLib.procedure.comparison import labelled, outcomes
 from BiometricNavLib.procedure.contents import Line, Pose
-from BiometricNavLib.procedure.motion import posed
 from BiometricNavLib.procedure.time_axes import Placed, TimeAxes
 from BiometricNavLib.scene.review_views import ReviewViews
 
@@ -79,6 +79,8 @@ class ReviewedObjects:
 
     def _place(self, version: ObjectVersion, valid_s: float, original_s: float) -> Placed:
         """At rest, where it stays from one registration to the next."""
+        if version.anatomy == ORGAN:
+            valid_s = self._axes.breathing.rest_s(valid_s)
         if version.kind in ("samples", "stream"):
             return self._axes.place(version, valid_s, original_s, at_rest=True)
         key = version, self._axes.state_at(version.anatomy, valid_s)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,20 @@ class Breathing:
         self._axes = {frame["table_id"]: frame["axes"] for _, frame in frames}
         self.new_zeros_s = [time_s for time_s, frame in frames if frame["new_zero"]]
         """When a table took another position for the organ's rest."""
+        self._last_of_zero = {
+            frame["table_id"]: time_s for (time_s, frame), (_, following) in pairwise(frames) if following["new_zero"]
+        }
+
+    def rest_s(self, time_s: float) -> float:
+        """The time of the rest that the breath at `time_s` is measured from.
+
+        A registration that leads up to a new zero may hold a shift that the old table was following too. So that
+        table's positions stay with the rest that it began from.
+        """
+        breath = self.at(time_s)
+        if breath.pose is None or breath.position is None:
+            return time_s
+        return self._last_of_zero.get(breath.position.table_id, time_s)
 
     def _find(self, time_s: float) -> Breath:
         stored = self._record.echoes.at(time_s)

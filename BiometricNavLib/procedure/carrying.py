@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.procedure.contents import Image, Line, Points, Pose, Surface
-from BiometricNavLib.procedure.motion import posed
 from BiometricNavLib.procedure.routes import Carried, Route
 
 _PROBES_MM = 5.0 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])

@@ -8,15 +8,11 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import LPS_TO_RAS
+from BiometricNavLib.geometry import LPS_TO_RAS, posed
 from BiometricNavLib.procedure.contents import checked_affine, pack, unpack
 
 _TOLERANCE_MM = 1e-4
 _MOST_STEPS = 60
-
-
-def posed(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 @dataclass(frozen=True, eq=False)

@@ -171,14 +171,16 @@ class TimeAxes:
 
     def passage(self, version: ObjectVersion, valid_s: float, breath: np.ndarray | None = None) -> Passage | str:
         """From a version's coordinates to the anatomy at `valid_s`, at rest or with a breath's pose; or why not."""
-        before = np.eye(4)
+        before, frame_s = np.eye(4), version.frame_s
         if version.anatomy == ORGAN and not version.at_rest:
             then = self.breathing.at(version.frame_s)
             if then.why_unknown:
                 return f"{then.why_unknown} when it was acquired"
-            before = before if then.pose is None else np.linalg.inv(then.pose)
+            before, frame_s = before if then.pose is None else np.linalg.inv(then.pose), self.breathing.rest_s(frame_s)
+        if breath is not None:
+            valid_s = self.breathing.rest_s(valid_s)
         states = self._states(version.anatomy)
-        start, end = states.at(version.frame_s), states.at(valid_s)
+        start, end = states.at(frame_s), states.at(valid_s)
         route, route_back = self._route(version.anatomy, start, end), self._route(version.anatomy, end, start)
         if route is None or route_back is None:
             return "No approved registration relates the two times"

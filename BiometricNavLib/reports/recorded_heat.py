@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.procedure.comparison import labelled
 from BiometricNavLib.procedure.engine_objects import SCANS, TARGET
-from BiometricNavLib.procedure.motion import posed
 from BiometricNavLib.procedure.temperatures import TemperatureFrame, Temperatures
 from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.reports.history import GREEN, Spans
@@ -46,39 +46,54 @@ def heat_sections(axes: TimeAxes, spans: Spans) -> list[Section]:
 
 
 def _maps_section(axes: TimeAxes, hottest: TemperatureFrame, last: TemperatureFrame, facts: list[str]) -> Section:
-    kji = np.unravel_index(np.nanargmax(hottest.change_c), hottest.change_c.shape)
-    spot_mm = posed(hottest.ijk_to_organ, np.array(kji[::-1]))
     pixel_mm2 = np.linalg.norm(np.cross(*last.ijk_to_organ[:3, :2].T))
     doses = last.dose_cem43, last.dose_lower_cem43, last.dose_upper_cem43
     area, least, most = (pixel_mm2 * np.sum(dose >= LETHAL_CEM43) for dose in doses)
     facts = [
         *facts,
         f"Peak rise: {hottest.peak_c:.1f} °C (SD {hottest.peak_uncertainty_c:.1f}) at {hottest.time_s:,.1f} s",
-        f"Hottest pixel at rest: {millimetres(spot_mm)} (RAS mm)",
         f"Area over {LETHAL_CEM43:.0f} CEM43 minutes: {area:.0f} mm² (bounds {least:.0f} and {most:.0f})",
     ]
-    target_mm = labelled(axes.element(TARGET, hottest.time_s).content).get(TARGET) if TARGET in axes.names() else None
-    if target_mm is not None:
+    if not hottest.peak_c > 2 * hottest.peak_uncertainty_c:
+        return Section("Temperature", facts=[*facts, "Result: no heating found"])
+    # By lower bounds, so that a noisy pixel at the tissue's edge is not taken for the spot.
+    spot = _greatest(hottest.change_c - 2 * hottest.uncertainty_c)
+    spot_mm = posed(hottest.ijk_to_organ, spot)
+    facts.append(f"Hottest pixel at rest: {millimetres(spot_mm)} (RAS mm)")
+    if (target_mm := _target_mm(axes, hottest)) is not None:
         facts.append(f"Hottest pixel from the target: {np.linalg.norm(spot_mm - target_mm):.1f} mm")
     figure, cells = panels(1, 2, 5.2)
+    dosed = _greatest(last.dose_lower_cem43 if (last.dose_lower_cem43 >= 1).any() else last.dose_cem43)
     maps = [
-        (hottest, hottest.change_c, Normalize(_SHOWN_C, max(hottest.peak_c, 2 * _SHOWN_C)), "Rise (°C)"),
-        (last, last.dose_cem43, LogNorm(1, 1e4), "Dose (CEM43 minutes)"),
+        (
+            "Hottest",
+            hottest,
+            hottest.change_c,
+            spot,
+            Normalize(_SHOWN_C, max(hottest.peak_c, 2 * _SHOWN_C)),
+            "Rise (°C)",
+        ),
+        ("Last", last, last.dose_cem43, dosed, LogNorm(1, 1e4), "Dose (CEM43 minutes)"),
     ]
-    for panel, (frame, values, norm, label) in zip(cells, maps, strict=True):
-        k, j, i = np.unravel_index(np.argmax(np.nan_to_num(values, nan=-np.inf)), values.shape)
-        view = _draw_map(axes, panel, frame, int(k), values[k], norm)
+    for panel, (title, frame, values, ijk, norm, label) in zip(cells, maps, strict=True):
+        view = _draw_map(axes, panel, frame, ijk[2], values[ijk[2]], norm)
         figure.colorbar(panel.collections[-1], ax=panel, location="bottom", label=label, shrink=0.7)
-        if target_mm is not None:
+        if (target_mm := _target_mm(axes, frame)) is not None:
             mark(panel, view, target_mm, ACTUAL, "+", "target")
-        has_heat = values[k, j, i] >= norm.vmin
-        x, y = view.place_mm(posed(frame.ijk_to_organ, np.array([i, j, k])) if has_heat else spot_mm)
+        x, y = view.place_mm(posed(frame.ijk_to_organ, ijk))
         panel.set(xlim=(x - _CLOSE_UP_MM, x + _CLOSE_UP_MM), ylim=(y - _CLOSE_UP_MM, y + _CLOSE_UP_MM), aspect=1)
-        panel.set_title(f"{'Hottest' if values is hottest.change_c else 'Last'} frame, {frame.time_s:,.1f} s")
-    text = (
-        f"{2 * _CLOSE_UP_MM:g} mm across, in the organ frame. Purple is unmeasured, and the cross is the gate's target."
-    )
+        panel.set_title(f"{title} frame, {frame.time_s:,.1f} s")
+    text = f"{2 * _CLOSE_UP_MM:g} mm across, in the organ frame. Purple is unmeasured; the cross is the gate's target."
     return Section("Temperature", text, facts, figure)
+
+
+def _greatest(values: np.ndarray) -> np.ndarray:
+    """Its column, row and slice."""
+    return np.array(np.unravel_index(np.argmax(np.nan_to_num(values, nan=-np.inf)), values.shape)[::-1])
+
+
+def _target_mm(axes: TimeAxes, frame: TemperatureFrame) -> np.ndarray | None:
+    return labelled(axes.element(TARGET, frame.time_s).content).get(TARGET) if TARGET in axes.names() else None
 
 
 def _draw_map(

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
 from BiometricNavLib.procedure.comparison import Outcome, all_outcomes, labelled
 from BiometricNavLib.procedure.contents import Image
 from BiometricNavLib.procedure.engine_objects import FOCUS, TARGET
-from BiometricNavLib.procedure.motion import posed
 from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.reports.history import ROWS_AT_A_TIME, Spans
 from BiometricNavLib.reports.images import Upright

@@ -220,6 +220,17 @@ def test_a_target_planned_at_the_start_follows_breath_and_shift_across_retrainin
     assert np.allclose(place(breathing, "plan", 9, at_rest=True).content.ras_mm, TARGETS)
 
 
+def test_a_shift_that_the_old_table_followed_is_not_added_again_before_the_new_zero(tmp_path):
+    with RecordWriter.create(tmp_path / "liver.bnav") as writer:
+        for start_s in (1, 9):
+            frame = organ_frame(breathe(writer, start_s, start_s + 8), None, new_zero=start_s == 9)
+            writer.add_version(*ORGAN_FRAME, frame, start_s - 1e-3 - writer.offset_s)
+    keeper = Keeper(writer.path)
+    keeper.keep("plan", Points([0, 0, 0]), original_s=0.5)
+    keeper.keep_motion(0.5, 5, rigid((0, 0, -4)), **SURE)
+    assert [place(keeper, "plan", time_s).content.ras_mm[0, 2] for time_s in (6, 10)] == pytest.approx([-12, -16])
+
+
 def test_the_breath_in_a_snapshot_is_never_counted_twice(breathing):
     seen = breathing.keep("seen", Points(np.add(TARGETS, [0, 0, -12])), original_s=2, at_rest=False)
     again = breathing.keep("seen", Points(np.add(TARGETS, [5, 0, -3])), original_s=5, at_rest=False)

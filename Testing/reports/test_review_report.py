@@ -70,8 +70,8 @@ def test_a_therapy_is_reported_with_its_aim_its_heat_and_its_losses(tmp_path):
     assert [fact.partition(": ")[2] for fact in sections["Temperature"].facts] == [
         "2 measured, 1 invalid",
         "18.0 °C (SD 1.0) at 2.0 s",
-        "4.0, 6.0, 0.0 (RAS mm)",
         "6 mm² (bounds 0 and 6)",
+        "4.0, 6.0, 0.0 (RAS mm)",
         "6.0 mm",
     ]
 
