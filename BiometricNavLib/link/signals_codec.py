@@ -45,7 +45,7 @@ def readout_from_image(image: ImageMessage, arrival_time_s: float) -> Readout:
         raise LinkError(f"The IMAGE {image.name!r} must hold one readout: one slice, with two components.")
     _, coils, samples = data.shape
     spacing_mm = np.linalg.norm(image.ijk_to_ras[:3, :3], axis=0)
-    field_of_view_mm = float(spacing_mm[0] * samples)
+    field_of_view_mm = round(float(spacing_mm[0] * samples), 3)  # Or float32 makes it vary as the plane turns.
     if not field_of_view_mm or image.metadata.get("field_of_view") == "unknown":
         field_of_view_mm = math.nan
     plane_to_ras = None
