@@ -12,7 +12,6 @@ from scipy import fft
 
 from BiometricNavLib.errors import FileError
 from BiometricNavLib.files.phase_images import check_size
-from BiometricNavLib.mri.coils import coil_weights as coil_weights
 from BiometricNavLib.progress import Progress
 
 MAX_READOUTS = 2**21

@@ -15,7 +15,7 @@ from BiometricNavLib.mri.scan import KspaceScan
 
 _NEGLIGIBLE_PIXELS = 0.05  # that a rotation moves the image's edge
 _REGULARISATION = 0.003
-_ITERATIONS = 8
+_ITERATIONS, _SETTLED = 8, 0.003
 _FAINTEST = 0.15  # of the bright tissue
 
 
@@ -69,7 +69,7 @@ class Compensator:
         """From samples to images, and back."""
         import finufft
 
-        options = {"eps": 1e-3, "dtype": "complex64", "nthreads": 1, "upsampfac": 1.25}
+        options: dict[str, Any] = {"eps": 1e-3, "dtype": "complex64", "nthreads": 1, "upsampfac": 1.25}
         n_coils = self._scan.readouts.shape[1]
         return [finufft.Plan(kind, self._grid, n_coils, isign=sign, **options) for kind, sign in ((1, 1), (2, -1))]
 
@@ -92,7 +92,10 @@ class Compensator:
 
         residual = weights * gridded / scale
         solution, direction, square = np.zeros_like(residual), residual.copy(), np.vdot(residual, residual).real
+        enough = _SETTLED**2 * square
         for _ in range(_ITERATIONS):
+            if square <= enough:
+                break
             image = normal(direction)
             step = square / (np.vdot(direction, image).real + np.float32(1e-30))
             solution += step * direction

@@ -200,7 +200,8 @@ def _plane_of_image(
     if not np.allclose(stated_mm[:2], spacing_mm[:2], rtol=0.01) or not stated_mm[2]:
         raise InputError(
             f"ijk_to_ras has pixels of {stated_mm[0]:.4g} by {stated_mm[1]:.4g} by {stated_mm[2]:.4g} mm, but the "
-            f"field of view gives {spacing_mm[0]:.4g} by {spacing_mm[1]:.4g} mm for {shape[1]} columns and {shape[0]} rows."
+            f"field of view gives {spacing_mm[0]:.4g} by {spacing_mm[1]:.4g} mm, for {shape[1]} columns and "
+            f"{shape[0]} rows."
         )
     plane = matrix / [*stated_mm, 1]
     plane[:, 3] = matrix @ [shape[1] // 2, shape[0] // 2, 0, 1]

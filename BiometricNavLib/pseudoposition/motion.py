@@ -20,11 +20,13 @@ from BiometricNavLib.pseudoposition.embedding import order_echoes
 from BiometricNavLib.pseudoposition.model import TABLE_UNITS, MotionFit, fit_motion, region_mask
 from BiometricNavLib.pseudoposition.ordering import Ordering
 from BiometricNavLib.pseudoposition.paired import PairedScan
+from BiometricNavLib.pseudoposition.rigidity import why_not_rigid
 from BiometricNavLib.tracking.matching import one_thread
 from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import track
 from BiometricNavLib.tracking.training import train
 
+_MOST_FITS = 4
 _COLUMNS = "read_mm", "phase_mm", "rotation_deg"
 
 
@@ -47,6 +49,8 @@ class Motion:
     """Its components are x and y in millimetres, and the rotation in degrees."""
     no_table: str
     """Why no table could be trained, where it could not."""
+    lag_echoes: float
+    """How many echoes later than it was paired each readout's true echo was found to be. The motion allows for it."""
     ordering: Ordering
     bins: Bins
     fit: MotionFit
@@ -82,6 +86,7 @@ class Motion:
         return [
             f"Motion: {x_mm:.2f} mm along read, {y_mm:.2f} mm along phase, {degrees:.2f} degrees",
             *self.fit.summary(),
+            *[f"Lag of echoes behind readouts: {self.lag_echoes:.1f} echoes, corrected"] * bool(self.lag_echoes),
             f"Table: {len(self.table):,} entries; {steers}" if self.table else f"Table: none. {self.no_table}",
         ]
 
@@ -170,20 +175,29 @@ def motion_from_scan(
     mask = None if region is None else region_mask(region, scan.shape)
     ordering, bins = bin_scan(paired, n_bins=n_bins, method=method, training=training, progress=progress)
     of_echoes = ordering.positions[:, : bins.seeds.shape[1]]
-    fit = fit_motion(bins, paired.at_readouts(of_echoes), mask, method, progress)
+    timely, lag_echoes = paired, 0.0
+    for left in reversed(range(_MOST_FITS)):
+        later = timely.later(1).at_readouts(of_echoes)
+        fit = fit_motion(bins, timely.at_readouts(of_echoes), later, mask, method, progress)
+        if not (left and fit.lag_echoes):
+            break
+        lag_echoes += fit.lag_echoes
+        timely = paired.later(lag_echoes)
+        bins = Bins.around(bins.seeds, scan, timely.at_readouts(of_echoes))
+    fit.check(min(scan.spacing_mm[:2]))
     labels = fit.poses(of_echoes) * TABLE_UNITS
+    poses = timely.at_readouts(labels / TABLE_UNITS)
+    cine = bins.images if method == "thesis" else _sharpened(bins, poses, fit.fitted / TABLE_UNITS, progress)
 
-    table, no_table = None, ""
+    table, no_table = None, why_not_rigid(cine, fit.fitted, mask, scan.spacing_mm[:2])
     try:
-        table = _table(paired, labels, (training or {}) | {"method": method}, progress)
+        table = None if no_table else _table(paired, labels, (training or {}) | {"method": method}, progress)
     except TrainingError as error:
         no_table = str(error)
     if table and method == "thesis":
-        labels = track(table, paired.echoes, progress=progress).position_mm
-    poses = paired.at_readouts(labels / TABLE_UNITS)
-    cine = bins.images if method == "thesis" else _sharpened(bins, poses, fit.fitted / TABLE_UNITS, progress)
+        poses = timely.at_readouts(track(table, paired.echoes, progress=progress).position_mm / TABLE_UNITS)
     frames = corrected_frames(scan, poses, scan.frames() if with_images else [], progress)
-    return Motion(poses[:, 2], poses[:, :2], cine, frames, table, no_table, ordering, bins, fit)
+    return Motion(poses[:, 2], poses[:, :2], cine, frames, table, no_table, lag_echoes, ordering, bins, fit)
 
 
 def _table(paired: PairedScan, labels: np.ndarray, settings: dict[str, Any], progress: Progress) -> MappingTable:

@@ -97,7 +97,7 @@ def by_size(group: np.ndarray) -> np.ndarray:
 
 
 def placed_groups(group: np.ndarray) -> list[int]:
-    """The largest group if it holds most echoes, since the others are then disturbances. Otherwise all, as they came."""
+    """The largest group if it holds most echoes, since the others are then disturbances. Otherwise all, in turn."""
     sizes = np.bincount(group[group >= 0])
     return [0] if sizes[0] >= _LEAST_CONNECTED * sizes.sum() else list(dict.fromkeys(group[group >= 0].tolist()))
 

@@ -1,6 +1,6 @@
 """A scan together with the echoes that were recorded during it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,11 @@ class PairedScan:
         if shots.shape[0] != len(scan):
             raise InputError(f"There are {shots.shape[0]:,} echoes and {len(scan):,} readouts: give one for each.")
         return cls(shots, scan, np.arange(len(scan), dtype=float), sample_rate_hz)
+
+    def later(self, lag_echoes: float) -> "PairedScan":
+        """With each readout paired with an echo so much later, or with none if there is none."""
+        index = self.echo_index + lag_echoes
+        return replace(self, echo_index=np.where((index >= 0) & (index <= self.echoes.shape[0] - 1), index, np.nan))
 
     def at_readouts(self, values: np.ndarray) -> np.ndarray:
         """Interpolate (echoes, n) to (readouts, n). NaN without an echo, or next to a value that is NaN."""

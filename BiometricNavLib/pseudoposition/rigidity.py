@@ -3,18 +3,16 @@
 import numpy as np
 
 from BiometricNavLib.mri.rigid import RigidMatcher
-from BiometricNavLib.pseudoposition.model import TABLE_UNITS, _changing
+from BiometricNavLib.pseudoposition.bin_registration import followed_weights
+from BiometricNavLib.pseudoposition.model import TABLE_UNITS
 
 _MOST_CHANGE = 0.1
 """Of the variance. The simulated liver gives under 0.02, and 0.12 in a plane 20 degrees off its motion."""
 
 
-def followed_weights(cine: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """(rows, columns): the region, or if that is empty whatever moves."""
-    return region.astype(float) if region.size else _changing(cine)
-
-
-def why_not_rigid(cine: np.ndarray, positions: np.ndarray, region: np.ndarray, pixel_mm: tuple[float, float]) -> str:
+def why_not_rigid(
+    cine: np.ndarray, positions: np.ndarray, region: np.ndarray | None, pixel_mm: tuple[float, float]
+) -> str:
     """Empty if the far bins match the resting one about as well as nearer bins do, which have the same noise.
 
     `cine` is (bins, rows, columns), and `positions` (bins, 3) are a table's.
