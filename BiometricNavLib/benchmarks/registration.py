@@ -6,13 +6,15 @@ noise and slice profile, which flatters every method; the real repeat pair, nine
 
 Hard cases add a shift of 20 mm and 10 degrees, another contrast, fourfold coil shading and a 5 mm needle void.
 itk-elastix runs its default rigid and B-spline maps on the whole volumes, with and without the gland's mask; its
-lower error and its shorter time are shown. The thesis's method runs on the first case only, as N4 is slow.
+lower error and its shorter time are shown. The thesis's methods are slow, and run on the first case only.
+These images have no new shading, so N4 only harms them: without it those methods are at their best.
 """
 
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,8 @@ _GLANDS = {
 }
 """Each centre as (column, row, slice), and the radii in RAS millimetres."""
 _N_CASES, _NOISE = 12, 0.05
+_Contrast = Callable[[np.ndarray], np.ndarray]
+_CONTRASTS: list[_Contrast] = [np.sqrt, np.square, lambda values: np.maximum(1.5 - values, 0)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,7 @@ def measure(data: Path | None) -> list[Figure]:
     ]
 
 
-def spoiled(image: sitk.Image, centre_ras_mm: np.ndarray, contrast: Callable[[np.ndarray], np.ndarray]) -> sitk.Image:
+def spoiled(image: sitk.Image, centre_ras_mm: np.ndarray, contrast: _Contrast) -> sitk.Image:
     """With another contrast, an endorectal coil's shading, and the void of a needle that ends near the centre."""
     values, ijk_to_ras = sitk.GetArrayFromImage(image), ijk_to_ras_of(image)
     offsets_mm = posed(ijk_to_ras, np.moveaxis(np.indices(values.shape)[::-1], 0, -1)) - centre_ras_mm
@@ -100,15 +104,21 @@ def _slices(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
         f"Three slices: error, worst of {len(cases)}", worst_mm, 0.9, "mm", "<= 0.8", worst_mm <= 0.8, "published"
     )
     yield Figure("Three slices: time, slowest", slowest_s, 40, "s", "< 1", slowest_s < 1, "published")
-    thesis, thesis_s = _timed(register, *inputs[0], method="multi-slice")
-    yield Figure("Three slices: error, first case", errors_mm[0], _p95(cases[0][1].errors_mm(thesis.attempt)), "mm")
-    yield Figure("Three slices: time, first case", times_s[0], thesis_s, "s")
+    yield from _beside_thesis("Three slices", "multi-slice", inputs[0], cases[0][1], n4=True)
+    yield from _beside_thesis("Three slices", "multi-slice", inputs[0], cases[0][1], n4=False)
+
+
+def _beside_thesis(name: str, method: str, inputs: tuple[Any, ...], motion: Motion, *, n4: bool) -> Iterator[Figure]:
+    (ours, our_s), (thesis, thesis_s) = _timed(register, *inputs), _timed(register, *inputs, method=method, n4=n4)
+    name, peer = f"{name}, first case", "" if n4 else "thesis without N4"
+    our_mm, thesis_mm = (_p95(motion.errors_mm(result.attempt)) for result in (ours, thesis))
+    yield Figure(f"{name}: error", our_mm, thesis_mm, "mm", peer=peer)
+    yield Figure(f"{name}: time", our_s, thesis_s, "s", peer=peer)
 
 
 def _hard_slices(cases: list[tuple[Patient, Motion]], rng: np.random.Generator) -> Iterator[Figure]:
-    contrasts = [np.sqrt, np.square, lambda x: np.maximum(1.5 - x, 0)] * len(cases)
     errors_mm, covered = [], []
-    for (patient, near), contrast in zip(cases, contrasts, strict=False):
+    for (patient, near), contrast in zip(cases, cycle(_CONTRASTS)):
         motion = _shifted(near, 20, 10, rng)
         slices = [spoiled(s, patient.centre_ras_mm, contrast) for s in motion.slices(patient.volume, noise=_NOISE)]
         if (result := register(patient.volume, slices, patient.gland)).valid:
@@ -120,9 +130,14 @@ def _hard_slices(cases: list[tuple[Patient, Motion]], rng: np.random.Generator) 
 
 
 def _volumes(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
-    ours, peers = [], []
+    ours: list[tuple[float, float]] = []
+    peers = []
     for patient, motion in cases:
         current = motion.image(patient.volume, noise=_NOISE)
+        if not ours:
+            yield from _beside_thesis(
+                "Volumes", "three-stage", (patient.volume, current, patient.gland), motion, n4=False
+            )
         result, time_s = _timed(register, patient.volume, [current], patient.gland)
         ours.append((_p95(motion.errors_mm(result.transform)), time_s))
         if find_spec("itk"):
@@ -173,5 +188,6 @@ def _wrong_patients(*patients: Patient) -> Figure:
         volume = sitk.Image(other.volume)
         volume.SetOrigin((volume.GetOrigin() + (planned.centre_ras_mm - other.centre_ras_mm) * FLIP).tolist())
         cuts = [volume[:, :, 9:10], volume[191:192], volume[:, 196:197]]
-        verdicts += [register(planned.volume, current, planned.gland).valid for current in (volume, cuts, *cuts)]
+        choices = [[volume], cuts, *([cut] for cut in cuts)]
+        verdicts += [register(planned.volume, current, planned.gland).valid for current in choices]
     return Figure(f"Wrong patient: taken as valid, of {len(verdicts)}", sum(verdicts), None, "", "0", not any(verdicts))

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("current", type=Path, nargs="+", metavar="CURRENT", help="a volume, or any number of slices")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="must hold no earlier result")
     parser.add_argument("--method", default="default", choices=METHODS)
+    parser.add_argument("--no-n4", action="store_true", help="the thesis's methods without their bias correction")
     parser.add_argument("--start", type=Path, metavar="FILE", help="a transform to search about, such as the last one")
     parser.add_argument("--planning-series", metavar="SERIES", help="its UID or number, where a folder has several")
     parser.add_argument("--series", help="the current series; several have commas between")
@@ -60,6 +61,7 @@ def run(options: Namespace) -> None:
             targets_ras_mm=targets.ras_mm if targets else None,
             start=start,
             method=options.method,
+            n4=not options.no_n4,
             progress=progress,
         )
     facts = [f"Valid: {'yes' if result.valid else 'NO'}", f"Reason: {result.reason}", f"Method: {result.method}"]

@@ -83,7 +83,7 @@ def _stacked(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray]]:
         raise FileError("the series has several images at one place, such as echoes or repeats; export one of them.")
     step_mm = (origins[-1] - origins[0]) @ normal / max(len(frames) - 1, 1)
     is_even = np.abs(origins - origins[0] - np.outer(np.arange(len(frames)), step_mm * normal)).max() < 0.1
-    if is_even and 0 < step_mm <= _WIDEST_STEP * max(np.linalg.norm(thickness), 3):
+    if is_even and 0 < step_mm <= _WIDEST_STEP * max(float(np.linalg.norm(thickness)), 3):
         ijk_to_ras = _geometry(frames[0]).copy()
         ijk_to_ras[:3, 2] = step_mm * normal
         yield frames, ijk_to_ras

@@ -59,10 +59,8 @@ def open_volumes(path: Path) -> Volumes:
     values = sitk.GetArrayFromImage(image).reshape(*(*size, 1, 1, 1)[3::-1], -1)
     if re.search("list|time", header.get("kinds", "")) and len(values) == 1:
         values = values.swapaxes(0, -1)
-    if is_nrrd:
-        is_placed = "space" in header or "space directions" in header
-    else:
-        is_placed = len(size) > 2 if is_meta else _has_transform(header)
+    is_placed = "space" in header or "space directions" in header if is_nrrd else is_meta or _has_transform(header)
+    is_placed &= len(size) > 2  # SimpleITK drops the third coordinate of a flat image
     has_pixel_size = not is_nrrd or "spacings" in header or "space directions" in header
     return Volumes(values, _ijk_to_ras(image), _sequence_times_s(header, len(values)), is_placed, has_pixel_size)
 

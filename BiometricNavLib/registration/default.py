@@ -14,7 +14,7 @@ from BiometricNavLib.registration.pair import FINE, MIDDLE, NO_OVERLAP, SEARCH, 
 from BiometricNavLib.registration.points import fit_pose, rigid_transform, to_current
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.rigid import ShiftSearch, apart_mm, refine, turn
-from BiometricNavLib.registration.trust import weigh
+from BiometricNavLib.registration.trust import LEAST_AGREEMENT, weigh
 
 _CONVINCING, _SYMMETRIC = 0.75, 0.93
 """Coarse similarities: one that ends the search, and one that a body's mirror image does not reach."""
@@ -22,6 +22,7 @@ _TILT_RAD = np.radians(9)
 _DISTINCT_MM = 5.0
 _CONTENDER = 0.6
 """The closeness to the best pose at which another is fitted in full too."""
+_STRAY = 0.55
 _N_WAVES = 400
 
 
@@ -45,9 +46,25 @@ def register_default(pair: Pair, start: np.ndarray, progress: Progress) -> Regis
     best, *others = sorted(fits, key=lambda fit: -fit.evidence.merit)
     rivals = [fit.evidence for fit in others if apart_mm(best.pose, fit.pose, pair.outline_ras_mm) > _DISTINCT_MM]
     found, evidence = best.transform, best.evidence
-    valid, reason = weigh(evidence, rivals, seems_mirrored)
+    valid, reason = weigh(evidence, rivals, seems_mirrored, _stray_image(pair, best, progress))
     rigid = rigid_transform(best.pose)
     return Registration(valid, reason, found, found, rigid, "default", evidence.similarity, evidence.uncertainty_map)
+
+
+def _stray_image(pair: Pair, joint: _Fitted, progress: Progress) -> int | None:
+    """The number of an image that fits far better by itself, and elsewhere: the patient moved between the images."""
+    agreements = joint.evidence.by_image
+    if len(agreements) < 2 or joint.evidence.agreement < LEAST_AGREEMENT:
+        return None
+    worst = min(agreements, key=agreements.__getitem__)
+    if closeness(max(agreements.values()), agreements[worst]) < _STRAY:
+        with suppress(UntrustedError):
+            single = pair.with_only(worst)
+            alone = _fit(single, _search(single, joint.pose, progress)[0][0], progress)
+            is_elsewhere = apart_mm(alone.pose, joint.pose, pair.outline_ras_mm) > _DISTINCT_MM / 3
+            if is_elsewhere and closeness(alone.evidence.merit, agreements[worst]) < _STRAY:
+                return worst
+    return None
 
 
 def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.ndarray], bool]:
@@ -81,7 +98,8 @@ def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.
 
     mirror = np.diag([-1.0, 1, 1, 1])
     mirror[0, 3] = 2 * centre[0]
-    mirrored = refined(search.best(patches, weights, mirror @ pose, 1)) if best < _SYMMETRIC else []
+    unmirrored = [start, pose] if best < _SYMMETRIC else []
+    mirrored = refined([search.best(patches, weights, mirror @ seed, 1)[0] for seed in unmirrored])
     return poses[:3], any(closeness(similarity, best) < 0.75 for similarity, _ in mirrored)
 
 

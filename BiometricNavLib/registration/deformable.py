@@ -44,7 +44,7 @@ class FieldFit:
         for count in range(n_steps):
             match = matcher.match(points)
             if count == 0:
-                self._invert_hessian(match, blend, n_free)
+                self._invert_hessian(matcher, match, blend, n_free)
             forces = (blend.T @ (match.gradients * match.pull).T).T.reshape(3, *self.waves.shape)
             downhill = self.waves.project(forces).T.ravel() - self._amplitudes / self._variances
             before = newton @ old_downhill
@@ -94,9 +94,10 @@ class FieldFit:
                 return tried
         return 0.0
 
-    def _invert_hessian(self, match: Match, blend: sparse.csr_array, n_free: int) -> None:
-        weighted = match.gradients * match.stiffness
-        tensors = blend.T @ np.stack([weighted[a] * match.gradients[b] for a, b in _PAIRS], axis=1)
+    def _invert_hessian(self, matcher: Matcher, match: Match, blend: sparse.csr_array, n_free: int) -> None:
+        gradients = np.array([matcher.noticeable(match, part) for part in match.gradients])
+        weighted = gradients * match.stiffness
+        tensors = blend.T @ np.stack([weighted[a] * gradients[b] for a, b in _PAIRS], axis=1)
         blocks = self.waves.products(tensors.T.reshape(6, *self.waves.shape), n_free // 3)
         hessian = np.empty((n_free, n_free), np.float32)
         for (a, b), block in zip(_PAIRS, blocks, strict=True):

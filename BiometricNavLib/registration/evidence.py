@@ -83,10 +83,10 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
 
 
 def _uncertainty_mm(fit: FieldFit, bias_mm: float) -> Volume:
-    """Twice the posterior spread holds 95% of random errors. Detail that the scans do not share adds a bias."""
+    """Gaussian errors would need twice the spread; local pushes need more. Unshared detail adds a bias."""
     shape = (_MAP_NODES,) * 3
     nodes = posed(_grid(fit, shape), np.indices(shape).reshape(3, -1).T)
-    return Volume(np.hypot(2 * fit.spread_mm(nodes), bias_mm).reshape(shape), _grid(fit, shape))
+    return Volume(np.hypot(2.6 * fit.spread_mm(nodes), bias_mm).reshape(shape), _grid(fit, shape))
 
 
 def _looseness(pair: Pair, matcher: Matcher, match: Match, moved: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from BiometricNavLib.registration.volume import Volume, gaussian_rows
 
 _FAINTEST = 1e-4
 """The variance of a window without detail, as a share of the image's."""
-_MODEL_ERROR = 0.01
+_MODEL_ERROR = 0.002
 """The share of a window's variance that even a perfect alignment is not trusted to explain."""
 _OUTLIER = 4.0
 """The misfit, in standard deviations, that leaves a pixel a quarter of its weight."""
@@ -72,7 +72,13 @@ class Matcher:
 
     def curvature(self, match: Match, moves_mm: np.ndarray) -> float:
         """The cost's second derivative along these moves (3, pixels)."""
-        return float(np.square((match.gradients * moves_mm).sum(axis=0)) @ match.stiffness)
+        return float(self.noticeable(match, (match.gradients * moves_mm).sum(axis=0)) ** 2 @ match.stiffness)
+
+    def noticeable(self, match: Match, change: np.ndarray) -> np.ndarray:
+        """The part of a change in grey levels (pixels,) that the windows' offsets would not absorb."""
+        pool, weights = self._windows.pool, self._on_patches(match.stiffness)
+        means = pool(weights * self._on_patches(change)) / (pool(weights) + 1e-9)
+        return change - self._windows.spread(means).take(self.used)
 
     def match(self, moved_ras_mm: np.ndarray, *, learn_outliers: bool = True) -> Match:
         """For `points_ras_mm` (3, pixels) at these places in the planning volume."""

@@ -76,6 +76,12 @@ class Pair:
     def matcher(self, level: Level, pose: np.ndarray) -> Matcher:
         return Matcher(self.planning(level), *self.patches(level, pose), level.window_mm * self.scale)
 
+    def with_only(self, number: int) -> "Pair":
+        """Of the current images, counted from 1."""
+        single = copy(self)
+        single._current = [self._current[number - 1]]
+        return single
+
     def in_current_contrast(self, matcher: Matcher, moved_ras_mm: np.ndarray) -> "Pair":
         """With the current images' grey levels in the planning volume, if a curve explains them better than a line."""
         before = matcher.match(moved_ras_mm).similarity

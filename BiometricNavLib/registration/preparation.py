@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.progress import Progress, no_progress
-from BiometricNavLib.registration.images import checked_image, image_of
+from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of, image_of
 from BiometricNavLib.registration.patches import as_acquired
 from BiometricNavLib.registration.points import posed
 from BiometricNavLib.registration.volume import Volume
@@ -16,10 +16,10 @@ BIAS_WIDTH, NOISE, N_LEVELS, CONVERGENCE, N_ITERATIONS, SHRINK = 0.5, 0.01, 4, 0
 
 
 def correct_bias(image: sitk.Image, progress: Progress = no_progress) -> sitk.Image:
-    """A volume or slice without its coil shading, by N4, as float32. Only positive voxels inform the field."""
+    """A volume or slice without its coil shading, by N4, as float32. Otsu's foreground informs the field."""
     progress("Correcting shading", 0.0)
-    image = checked_image("The image", image)
-    values = np.nan_to_num(sitk.GetArrayFromImage(image).astype(np.float32), posinf=0, neginf=0)
+    image = as_float(checked_image("The image", image))
+    values = sitk.GetArrayFromImage(image)
     spread_out = [axis for axis in range(3) if image.GetSize()[axis] > 1]
     if len(spread_out) > 1 and (positive := values[values > 0]).size and np.ptp(positive):
         plain = sitk.GetImageFromArray(values.squeeze())
@@ -30,11 +30,15 @@ def correct_bias(image: sitk.Image, progress: Progress = no_progress) -> sitk.Im
         n4.SetWienerFilterNoise(NOISE)
         n4.SetConvergenceThreshold(CONVERGENCE)
         n4.SetMaximumNumberOfIterations([N_ITERATIONS] * N_LEVELS)
-        n4.Execute(small, small > 0)
+        n4.Execute(small, sitk.OtsuThreshold(small, 0, 1, 200) & (small > 0))
         values /= np.exp(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(plain))).reshape(values.shape)
-    corrected = sitk.GetImageFromArray(values, isVector=False)
-    corrected.CopyInformation(image)
-    return corrected
+    return image_of(values, ijk_to_ras_of(image))
+
+
+def as_float(image: sitk.Image) -> sitk.Image:
+    """As float32, with 0 for what is not a number."""
+    values = np.nan_to_num(sitk.GetArrayViewFromImage(image).astype(np.float32), posinf=0, neginf=0)
+    return image_of(values, ijk_to_ras_of(image))
 
 
 def cropped(image: sitk.Image, points_ras_mm: np.ndarray, margin_mm: float) -> sitk.Image:

@@ -30,6 +30,7 @@ def register(
     targets_ras_mm: ArrayLike | None = None,
     start: sitk.Transform | None = None,
     method: str = "default",
+    n4: bool = True,
     progress: Progress = no_progress,
 ) -> Registration:
     """Find the transform from current to planning points (LPS), and say whether it can be trusted.
@@ -38,7 +39,8 @@ def register(
     union of `mask`, the box with the opposite corners `box_ras_mm` (2, 3), and the tissue about `targets_ras_mm`
     (n, 3), all on the planning volume; without any, it is the whole volume. `start` is an earlier or manual transform
     to search about; the result replaces it and is not added to it. `method` is "default", "rigid" (the default's
-    nearest rigid motion), or Lasso's (2011) "three-stage" for a volume or "multi-slice".
+    nearest rigid motion), or Lasso's (2011) "three-stage" for a volume or "multi-slice". `n4=False` leaves out the
+    bias correction with which those two begin.
     """
     if method not in METHODS:
         raise InputError(f"The method must be one of {', '.join(METHODS)}; not {method!r}.")
@@ -60,7 +62,7 @@ def register(
         from BiometricNavLib.registration.thesis import register_as_printed
 
         try:
-            found = register_as_printed(method, planning, images, region, pose, progress)
+            found = register_as_printed(method, planning, images, region, pose, n4, progress)
             result = second_opinion(result, *found, region)
         except UntrustedError as error:
             result = _failure(str(error) if result.valid else result.reason)

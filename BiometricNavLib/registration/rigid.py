@@ -75,7 +75,7 @@ class ShiftSearch:
         spectra = fft.rfftn(np.array(splats, np.float32).reshape(3, *self._shape), axes=(1, 2, 3))
         sums = fft.irfftn(self._spectra * spectra.conj(), self._shape, axes=(1, 2, 3))
         lags = np.arange(-self._reach, self._reach + 1)
-        brightness, edge, overlap = sums[np.ix_(range(3), lags, lags, lags)]
+        brightness, edge, overlap = sums[np.ix_(np.arange(3), lags, lags, lags)]
         score = (np.abs(brightness) + edge) / np.sqrt(np.maximum(overlap, 0.3 * overlap.max()) + 1e-9)
         poses = []
         for _ in range(count):

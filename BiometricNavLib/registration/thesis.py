@@ -16,7 +16,7 @@ from BiometricNavLib.progress import Progress
 from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.pair import UntrustedError
 from BiometricNavLib.registration.points import FLIP, posed
-from BiometricNavLib.registration.preparation import correct_bias, cropped, sparse_volume
+from BiometricNavLib.registration.preparation import as_float, correct_bias, cropped, sparse_volume
 from BiometricNavLib.registration.region import Region
 from BiometricNavLib.registration.volume import corners_of
 
@@ -49,12 +49,13 @@ def register_as_printed(
     current: Sequence[sitk.Image],
     region: Region,
     start: np.ndarray,
+    n4: bool,
     progress: Progress,
 ) -> tuple[sitk.Transform, sitk.Transform]:
     """The whole transform and its rigid stage, from current to planning points."""
     if method == "three-stage" and (len(current) > 1 or min(current[0].GetSize()) < 2):
         raise InputError('The three-stage method needs one current volume; for slices, use "multi-slice".')
-    planning, *current = (correct_bias(image, progress) for image in (planning, *current))
+    planning, *current = (correct_bias(i, progress) if n4 else as_float(i) for i in (planning, *current))
     if method == "three-stage":
         return _three_stage(planning, current[0], region, start, progress)
     return _multi_slice(planning, current, region, start, progress)
@@ -131,7 +132,7 @@ class _Stage:
         penalised(minimize_scalar(penalised, bounds=(-reach_mm, reach_mm), options={"xatol": 0.02}).x)
         self.align(rigid, "Aligning the gland", hold_superior=True)
 
-    def deform(self, rigid: sitk.Transform) -> sitk.Transform:
+    def deform(self, rigid: sitk.Transform) -> sitk.BSplineTransform:
         """A B-spline on the fixed image, to be applied before `rigid`."""
         extent_mm = np.multiply(self.fixed.GetSize(), self.fixed.GetSpacing())
         n_cells = np.ceil(extent_mm / GRID_MM).astype(int)

@@ -15,17 +15,17 @@ from BiometricNavLib.registration.volume import Volume
 
 TOLERANCE_MM = 3.0
 """The largest error that is of use in a biopsy (Lasso 2011, 3.4.2)."""
-_LEAST_AGREEMENT = 0.42
+LEAST_AGREEMENT = 0.42
 _LEAST_SHARE_OF_BEST_IMAGE = 0.4
 _CLOSEST_RIVAL, _LOOSEST = 0.8, 0.9
 _VOLUME_RANGE = 0.4, 2.0
 
 
-def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool) -> tuple[bool, str]:
-    """`rivals` are the fits that ended elsewhere."""
+def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool, stray: int | None) -> tuple[bool, str]:
+    """`rivals` are the fits that ended elsewhere, and `stray` is an image that belongs elsewhere."""
     if seems_mirrored:
         return False, "The images match better with left and right swapped: check their orientation and the patient."
-    if doubt := next(_mismatches(evidence), None) or next(_weaknesses(evidence, rivals), None):
+    if doubt := next(_mismatches(evidence, stray), None) or next(_weaknesses(evidence, rivals), None):
         return False, doubt
     share = _judged_percent(evidence.scale)
     return True, (
@@ -34,18 +34,18 @@ def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool) 
     )
 
 
-def _mismatches(evidence: Evidence) -> Iterator[str]:
+def _mismatches(evidence: Evidence, stray: int | None) -> Iterator[str]:
     if evidence.area_mm2 < LEAST_AREA_MM2:
         yield "The current images show too little of the region: they barely overlap it, or it has no detail."
     # A large region is compared in coarser detail, in which different people look more alike.
-    needed = min(_LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.65)
+    needed = min(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.65)
     if evidence.agreement < needed:
         yield (
             f"The images do not match (agreement {max(evidence.agreement, 0):.0%}; {needed:.0%} is needed): "
             "another patient or place, too large a move, or too little structure above the noise."
         )
     for number, agreement in evidence.by_image.items():
-        if agreement < _LEAST_SHARE_OF_BEST_IMAGE * max(evidence.by_image.values()):
+        if number == stray or agreement < _LEAST_SHARE_OF_BEST_IMAGE * max(evidence.by_image.values()):
             yield f"Current image {number} does not match, although others do: did the patient move in between?"
     if not _VOLUME_RANGE[0] < evidence.volume_changes[0] <= evidence.volume_changes[1] < _VOLUME_RANGE[1]:
         yield "The images match only if tissue is squeezed or stretched more than it can be."

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from BiometricNavLib.errors import FileError
+from BiometricNavLib.files.scans import read_images, read_volume
+from BiometricNavLib.files.transforms import read_transform, write_transform
+from Testing.files.phase_writers import classic, random_images, ras_of, save
+from Testing.registration.cases import RAS, scan, tissue
+
+
+def stack(numbers, series=1, **tags):
+    images = random_images(9, seed=series)
+    return [classic(images[k], "siemens", "M", series=series, slice_number=k, **tags) for k in numbers]
+
+
+def assert_same(image, expected):
+    corner = [size - 1 for size in expected.GetSize()]
+    assert np.array_equal(sitk.GetArrayFromImage(image), sitk.GetArrayFromImage(expected))
+    assert image.TransformIndexToPhysicalPoint(corner) == pytest.approx(
+        expected.TransformIndexToPhysicalPoint(corner), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz", "a.mha"])
+@pytest.mark.parametrize("n_slices", [1, 4])
+def test_oblique_files_keep_their_place(tmp_path, name, n_slices):
+    image = scan(tissue(), (6, 5, n_slices))
+    sitk.WriteImage(image, tmp_path / name)
+    assert_same(read_volume(tmp_path / name), image)
+
+
+def test_a_picture_without_a_place_is_refused(tmp_path):
+    sitk.WriteImage(sitk.Image(5, 5, sitk.sitkUInt8), tmp_path / "flat.nrrd")
+    with pytest.raises(FileError, match="where it lies"):
+        read_images(tmp_path / "flat.nrrd")
+
+
+def test_a_series_is_chosen_by_its_whole_number_or_uid(tmp_path):
+    fourteen = stack([2, 0, 1], 14)
+    save(tmp_path, [*stack([0, 1], 4), *fourteen])
+    assert read_volume(tmp_path, 4).GetDepth() == 2
+    volume = read_volume(tmp_path, fourteen[0].SeriesInstanceUID)
+    assert RAS * volume.TransformIndexToPhysicalPoint((5, 3, 2)) == pytest.approx(ras_of(3, 5, 2), abs=1e-3)
+    assert len(read_images(tmp_path, "4,14")) == 2
+    for series, words in (None, r"2 series.*14 \(3 images\)"), (1, "not there"):
+        with pytest.raises(FileError, match=words):
+            read_images(tmp_path, series)
+
+
+def test_a_missing_slice_never_stretches_a_volume(tmp_path):
+    save(tmp_path, stack([0, 1, 3, 4]))
+    assert [image.GetDepth() for image in read_images(tmp_path)] == [1] * 4
+    with pytest.raises(FileError, match="Is a file missing"):
+        read_volume(tmp_path)
+
+
+def test_repeats_at_one_place_are_refused(tmp_path):
+    save(tmp_path, [*stack([0, 1]), *stack([0, 1], frame=1)])
+    with pytest.raises(FileError, match="several images at one place"):
+        read_images(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["0000-t2-tra", "0001-t2-sag"])
+def test_real_series_agree_with_gdcm(real_data, name):
+    folder = real_data / "prostate" / name
+    assert_same(read_volume(folder), sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
+
+
+def test_transform_files_are_checked(tmp_path):
+    (tmp_path / "a.tfm").write_text("nothing")
+    with pytest.raises(FileError, match="not an ITK transform"):
+        read_transform(tmp_path / "a.tfm")
+    with pytest.raises(FileError, match="name ends in"):
+        write_transform(tmp_path / "a.csv", sitk.AffineTransform(3))
