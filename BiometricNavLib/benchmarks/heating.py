@@ -18,21 +18,24 @@ from BiometricNavLib.benchmarks.thermal_loop import recorded, trained_table
 from BiometricNavLib.engine.thermal.meter import Meter
 from BiometricNavLib.engine.thermal.motion import Motion
 from BiometricNavLib.engine.thermal.scans import KspaceScans
-from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_6, SuiteSettings
+from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_6, SuiteSettings, coronal_at
 
 _POWER_W, _HEATING_S, _COOLING_S = 8.3, 60.0, 60.0
 _BASELINES_S = 200.0
 """Six frames last nearly one stroke, so it takes this long for each line to be seen all along it."""
 _RUNS = 16
+_HALF_PIXEL_MM = EXPERIMENT_3_6.field_of_view_mm / EXPERIMENT_3_6.matrix / 2
+_GEL = replace(EXPERIMENT_3_6, plane_to_ras=coronal_at(_HALF_PIXEL_MM, 0, 35 + _HALF_PIXEL_MM))
+"""The focus is at a pixel's centre. At a corner, a quarter of a millimetre in the table's zero moves the peak by 2%."""
 
 
 def measure(_: Path | None) -> list[Figure]:
     rng = np.random.default_rng(0)
     # The navigators see the whole phantom, over a longer stroke.
     table = trained_table(replace(EXPERIMENT_3_6, field_of_view_mm=256, amplitude_mm=75), 40, 1.0)
-    still_c, figures = _peaks_c(replace(EXPERIMENT_3_6, amplitude_mm=0.1), None, "riding", rng), []
+    still_c, figures = _peaks_c(replace(_GEL, amplitude_mm=0.1), None, "riding", rng), []
     for mode in ("riding", "steered"):
-        moving_c = _peaks_c(EXPERIMENT_3_6, table, mode, rng)
+        moving_c = _peaks_c(_GEL, table, mode, rng)
         pairs = [pair[:, np.isfinite(pair).all(axis=0)] for pair in np.stack([still_c, moving_c], axis=1)]
         slopes = [np.polyfit(*pair, 1)[0] for pair in pairs]
         slope, r_squared = float(np.mean(slopes)), float(np.mean([np.corrcoef(pair)[0, 1] ** 2 for pair in pairs]))

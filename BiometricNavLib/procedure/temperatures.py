@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,9 +79,8 @@ class Temperatures:
 
     def at(self, time_s: float) -> TemperatureFrame | None:
         """The newest frame taken by `time_s`. It may be long past: compare its own time."""
-        versions = self._record.versions(KIND, NAME)
-        count = bisect_right(versions, time_s + 1e-6, key=lambda version: version.time_s)
-        return self.frame(versions[count - 1].id) if count else None
+        version = self._record.version_at(KIND, NAME, time_s + 1e-6)
+        return self.frame(version.id) if version else None
 
     def curve(self) -> dict[str, np.ndarray]:
         """time_s, peak_c, peak_uncertainty_c and running_peak_c, with a row a frame; an invalid one's peak is NaN."""

@@ -137,9 +137,9 @@ class HeatFilter:
     def _assimilate(self, elapsed_s: float, recent_sd: float, horizon_s: float) -> np.ndarray:
         """The Kalman update, with as many new spots as stand out. Returns the residual."""
         state = self.state
+        amounts, root, residual_c = np.zeros(0), np.zeros((0, 0)), self._innovation_c
         if state.heated:
-            self._allow_for_events(elapsed_s)
-        amounts, root, residual_c = self._solve()
+            amounts, root, residual_c = self._solve(*self._allow_for_events(elapsed_s))
         warm = np.abs(state.fields[0]) > _WARM_C
         in_warmth = math.sqrt(_WARM_THRESHOLD**2 + 2 * math.log(max(int(np.count_nonzero(warm)) / _WARM_PIXELS, 1)))
         threshold = np.where(warm, np.float32(in_warmth), self._threshold)
@@ -153,7 +153,7 @@ class HeatFilter:
             is_sudden = self._suspect is sudden
             spot = self._finder.stretched(*((sudden, residual_c) if is_sudden else (slow, recent_c)))
             self._admit(spot, elapsed_s, is_sudden)
-            amounts, root, residual_c = self._solve()
+            amounts, root, residual_c = self._solve(*self._normal_equations(state.modes[:, 0]))
         if state.heated:
             state.correct(amounts, root, horizon_s)
         return residual_c
@@ -194,45 +194,44 @@ class HeatFilter:
         information += np.diag(1e-5 * (np.diag(information) + np.sum(overlap**2, axis=1)))
         return information, (flat @ self._innovation_c[box].ravel()).astype(float)
 
-    def _solve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _solve(self, information: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The modes' amounts, a square root of their covariance, and the residual."""
-        if not self.state.heated:
-            return np.zeros(0), np.zeros((0, 0)), self._innovation_c
-        modes_c = self.state.modes[:, 0]
-        information, evidence = self._normal_equations(modes_c)
         root = linalg.lapack.dtrtri(np.linalg.cholesky(information + np.eye(len(evidence))), lower=True)[0].T
         amounts = root @ (root.T @ evidence)
         residual_c = self._innovation_c.copy()
-        residual_c[self.state.box] -= combined(amounts, modes_c)
+        residual_c[self.state.box] -= combined(amounts, self.state.modes[:, 0])
         return amounts, root, residual_c - self._drift.fit(residual_c)
 
-    def _allow_for_events(self, elapsed_s: float) -> None:
-        """Let the source change shape slowly; and let it switch, or the heat shift, as far as this frame suggests."""
+    def _allow_for_events(self, elapsed_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """Let the source change shape slowly; and let it switch, or the heat shift, as far as this frame suggests.
+
+        Returns the normal equations of all the modes.
+        """
         state = self.state
         fields = state.boxed
         source, nothing = fields[1], np.zeros_like(fields[1])
         down, across = np.gradient(fields, axis=(1, 2))
         reshaped = np.stack([source, down[1], across[1], *np.gradient(down[1]), np.gradient(across[1], axis=1)])
-        state.add_modes(
-            _SOURCE_WANDER_PER_ROOT_S * elapsed_s**0.5 * np.stack([elapsed_s / 2 * reshaped, reshaped], axis=1)
-        )
+        reshaped *= _SOURCE_WANDER_PER_ROOT_S * elapsed_s**0.5
         # The power may switch at any moment of the interval, hence a mode for the mean effect and one for its spread.
         switch = np.array([[0.6 * elapsed_s * source, source], [0.35 * elapsed_s * source, nothing]])
-        events = np.concatenate([switch, [down, across]])
-        known = len(state.modes)
-        information, evidence = self._normal_equations(np.concatenate([state.modes[:, 0], events[:, 0]]))
-        explained = np.linalg.solve(information[:known, :known] + np.eye(known), information[:known, known:])
-        information = information[known:, known:] - information[known:, :known] @ explained
-        evidence = evidence[known:] - evidence[:known] @ explained
-        for pair, prior_log_odds in ((slice(0, 2), _SWITCH_LOG_ODDS), (slice(2, 4), _SHIFT_LOG_ODDS)):
-            precision = information[pair, pair] + np.eye(2)
-            amounts = np.linalg.solve(precision, evidence[pair])
-            chance = special.expit(prior_log_odds + (amounts @ evidence[pair] - np.linalg.slogdet(precision)[1]) / 2)
-            if pair.start == 0:
+        state.add_modes(
+            np.concatenate([np.stack([elapsed_s / 2 * reshaped, reshaped], axis=1), switch, [down, across]])
+        )
+        information, evidence = self._normal_equations(state.modes[:, 0])
+        known, scales = len(evidence) - 4, np.ones(len(evidence))
+        for pair, prior_log_odds in ((slice(known, known + 2), _SWITCH_LOG_ODDS), (slice(-2, None), _SHIFT_LOG_ODDS)):
+            explained = np.linalg.solve(information[:known, :known] + np.eye(known), information[:known, pair])
+            own = information[pair, pair] - information[pair, :known] @ explained
+            left = evidence[pair] - evidence[:known] @ explained
+            amounts = np.linalg.solve(own + np.eye(2), left)
+            chance = special.expit(prior_log_odds + (amounts @ left - np.linalg.slogdet(own + np.eye(2))[1]) / 2)
+            if pair.start == known:
                 # Errors in the source's shape scale with its power.
-                state.modes[:, 1] *= min(abs(1 + chance * amounts[0]), 1.0)
-            share = chance / (1 + (1 - chance) * max(np.trace(information[pair, pair]), 0))
-            state.add_modes(math.sqrt(share) * events[pair])
+                state.modes[:known, 1] *= float(min(abs(1 + chance * amounts[0]), 1.0))
+            scales[pair] = scale = math.sqrt(chance / (1 + (1 - chance) * max(np.trace(own), 0)))
+            state.modes[pair] *= scale
+        return information * np.outer(scales, scales), evidence * scales
 
     def _admit(self, spot: Spot, elapsed_s: float, sudden: bool) -> None:
         """Free the temperature and the source to take any smooth shape around a spot."""

@@ -9,7 +9,7 @@ from BiometricNavLib.thermometry.phase import combined
 
 Box = tuple[slice, slice]
 
-_RANKS, _RANKED_PIXELS = (10, 40), 2**17
+_RANKS, _RANKED_PIXELS = (8, 40), 2**17
 """The modes together span about this many pixels: broad heat is seen well, and needs few."""
 _PRIOR = np.array([0.13, 0.005])
 """Diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
