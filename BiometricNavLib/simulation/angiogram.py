@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
+from BiometricNavLib.files.contrast_run import ContrastRun
 from BiometricNavLib.simulation.checks import MAX_SEED, count_within, number_within
 from BiometricNavLib.simulation.contrast_flow import dilution, motion_impulse, poisson_noise
 
@@ -92,6 +93,11 @@ def simulate_angiogram(settings: AngiogramSettings) -> Angiogram:
         image[inside] -= darker
         frame[:] = np.rint(image)
     return Angiogram(frames, times_s, 256 / size, branches, depth, path_cm, settings)
+
+
+def example_run() -> ContrastRun:
+    run = simulate_angiogram(AngiogramSettings(size=384, impulse=10, displacement_px=3))
+    return ContrastRun(run.frames, run.times_s, (run.pixel_mm, run.pixel_mm), notes=("This run is simulated.",))
 
 
 def _tree(rng: np.random.Generator, start: complex, step: complex, radius: float, generation: int) -> Iterator[Branch]:

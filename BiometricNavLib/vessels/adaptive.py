@@ -15,7 +15,7 @@ from BiometricNavLib.vessels.background import Background
 from BiometricNavLib.vessels.cells import Cells, binned, blurred, enlarged
 from BiometricNavLib.vessels.curves import centred, half_rise_s, unit
 from BiometricNavLib.vessels.run import Run
-from BiometricNavLib.vessels.samples import Training, tile_side
+from BiometricNavLib.vessels.samples import Training, near
 from BiometricNavLib.vessels.smoothing import measured_noise, non_local_means
 
 _EVIDENCE_SDS = 2.0
@@ -46,7 +46,7 @@ def choose_curves(cells: Cells, training: Training, curves: np.ndarray, n_learne
     evidence[n_learned:] *= 0.9
     side = min(_REGION_CELLS, *cells.shape)
     regional = ndimage.gaussian_filter(binned(np.minimum(evidence, 6) + 0.02 * evidence, side), (0, 1.5, 1.5))
-    regional += 1e-3 * regional.mean(axis=(1, 2), keepdims=True) + 1e-20
+    regional += 1e-3 * regional.mean(axis=(1, 2), keepdims=True) + 0.02 * visibility[:, None, None] ** 4 + 1e-20
     score = np.sqrt(blurred(blurred(evidence))) + enlarged((regional / regional.max(axis=0)) ** 2, side, cells.shape)
     # Where the background moves, a curve that resembles the motion needs more evidence.
     score -= 0.25 * (1 / visibility[:, None, None] - 1) * motion
@@ -65,26 +65,22 @@ def _local_responses(cells: Cells, training: Training, curves: np.ndarray) -> tu
         return plain, np.zeros(cells.shape, np.float32)
     blind = (background.detectors(signed) @ cells.changes).reshape(plain.shape)
     moved = ((background.courses @ cells.changes) ** 2).sum(axis=0).reshape(cells.shape)
-    # What motion adds to the fit of a bolus alone.
-    gain = moved + blind.max(axis=0, initial=0) ** 2 - 1.03 * plain.max(axis=0, initial=0) ** 2
-    sampled = np.zeros(cells.shape, bool)
-    sampled.ravel()[training.moving_places] = True
-    gain = np.where(ndimage.maximum_filter(sampled, tile_side(cells) | 1), np.maximum(gain, moved), gain)
-    excess = ndimage.uniform_filter(np.clip(gain - rank, -4, 30), 7) / np.sqrt(2 * rank)
-    # A weak artifact may pass for a bolus, but it is broader than a vessel.
-    broad = ndimage.grey_opening(ndimage.uniform_filter(np.minimum(moved - rank, 10), 3), 9) / np.sqrt(2 * rank)
-    motion = np.clip(np.maximum(ndimage.maximum_filter(excess, 3) - 0.7, 2 * ndimage.maximum_filter(broad, 9)), 0, 1)
+    # On a vessel that was seen clearly, only what motion adds to the fit of a bolus counts.
+    added = moved + blind.max(axis=0, initial=0) ** 2 - 1.03 * plain.max(axis=0, initial=0) ** 2
+    moved = np.where(near(cells, training.clear_vessels.places), added, moved)
+    excess = ndimage.uniform_filter(np.clip(moved - rank, -4, 30), 7) / (2 * rank) ** 0.5
+    motion = np.clip(ndimage.maximum_filter(excess, 3) - 0.6, 0, 1)
     return plain + motion * (blind - plain), motion
 
 
 def filtered(
-    run: Run, cells: Cells, training: Training, curves: np.ndarray, chosen: Choice, smooth: bool, progress: Progress
-) -> np.ndarray:
-    """The area under each pixel's dilution curve, in grey levels times seconds.
+    run: Run, cells: Cells, training: Training, curves: np.ndarray, chosen: Choice, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """The area under each pixel's dilution curve, in grey levels times seconds: smoothed, and not.
 
     Dispersion spreads a bolus but keeps its area, so the image is proportional to the vessel's depth all along a tree.
     """
-    areas_s = training.polarity * _areas_s(curves, training.vessels.fits, run.times_s)[:, None]
+    areas_s = training.polarity * _areas_s(curves, training.all_vessels.fits, run.times_s)[:, None]
     choice, noise = enlarged(chosen.curve, cells.size, run.shape), enlarged(cells.noise, cells.size, run.shape)
     anatomy, exposed = run.frames.mean(axis=0), enlarged(cells.exposed, cells.size, run.shape)
 
@@ -107,15 +103,21 @@ def filtered(
         image = (image - cleaned) * enlarged(chosen.trust, cells.size, run.shape)
         sd = np.hypot(sd, np.minimum(np.sqrt(blurred(cleaned**2)), artifact_sd) / 2)
     progress("Filtering", 0.7)
-    return non_local_means(image, sd) if smooth else image
+    return non_local_means(image, sd), image
 
 
 def _areas_s(curves: np.ndarray, usual: np.ndarray, times_s: np.ndarray) -> np.ndarray:
-    """A curve's baseline is uncertain, so its area is kept within reach of the usual ones', for its strength."""
+    """A curve's baseline is uncertain, so its area is kept within reach of the usual ones', for its strength.
+
+    A bolus that outlasts the run is given a tail, and at least the usual area, so that late branches are not dimmed.
+    """
     steps_s = np.gradient(times_s)
     gain = np.median(usual @ steps_s / np.linalg.norm(centred(usual), axis=1))
     expected_s = gain * np.linalg.norm(centred(curves), axis=1)
-    return np.clip(curves @ steps_s, expected_s / _GAIN_RANGE, expected_s * _GAIN_RANGE).astype(np.float32)
+    areas_s = np.clip(curves @ steps_s, expected_s / _GAIN_RANGE, expected_s * _GAIN_RANGE)
+    unfinished = np.clip(curves[:, -1], 0, 1)
+    tails_s = np.maximum(np.median(usual @ steps_s) - areas_s, 0) + 0.5 * areas_s * (1 - np.median(usual[:, -1]))
+    return (areas_s + unfinished * tails_s).astype(np.float32)
 
 
 def arrival_times_s(

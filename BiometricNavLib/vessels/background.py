@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from BiometricNavLib.vessels.cells import robust_sd
 from BiometricNavLib.vessels.curves import centred, unit
 
 _CAUTION = 3.0
@@ -29,9 +30,13 @@ class Background:
         Motion shows only at edges, so the covariance of the whole image would understate it.
         """
         n_frames = quiet.shape[1]
-        variances, courses = np.linalg.eigh((quiet.T @ quiet / max(len(quiet), 1)).astype(float))
-        chance = 1.2 * (1 + np.sqrt(_CELLS_A_DRAW * n_frames / max(len(quiet), 1))) ** 2
-        excess = (courses * np.where(variances > chance, variances - 1, 0)) @ courses.T
+        courses = np.linalg.eigh((quiet.T @ quiet).astype(float))[1]
+        variances = (
+            robust_sd(quiet @ courses, axis=0) ** 2 if len(quiet) else np.zeros(n_frames)
+        )  # blind to faint vessels
+        chance = 1.3 * (1 + np.sqrt(_CELLS_A_DRAW * n_frames / max(len(quiet), 1))) ** 2
+        # Quiet cells understate it too, the more so the stronger it is.
+        excess = (courses * np.where(variances > chance, variances**2 - variances, 0)) @ courses.T
         if len(moving):
             courses = _main_courses(moving.astype(float), least_rank)
             excess += _CAUTION * (courses.T * ((moving @ courses.T) ** 2).mean(axis=0)) @ courses
@@ -52,8 +57,13 @@ class Background:
         return self.directions(curves) @ self.whitener
 
     def matches(self, courses: np.ndarray, curves: np.ndarray) -> np.ndarray:
-        """(courses, curves). Of curves that differ only by motion, the one with least of it fits best."""
-        return courses @ (self.detectors(curves) * (0.92 + 0.08 * self.visibility(curves))[:, None]).T
+        """(courses, curves), with two preferences where a course leaves its curve open.
+
+        Of curves that differ only by motion, it is the one with least of it. And a dark bolus that stays looks like a
+        bright one that was there from the start, but runs begin before the contrast.
+        """
+        preference = (0.92 + 0.08 * self.visibility(curves)) * (1 - (0.2 if len(self.courses) else 0.08) * curves[:, 0])
+        return courses @ (self.detectors(curves) * preference[:, None]).T
 
     def gauges(self, curves: np.ndarray) -> np.ndarray:
         """The same filters, scaled to give 1 on their own curves."""

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from BiometricNavLib.vessels.curves import unit
+
 _MOST_CELLS = 256
 _NOISE_FLOOR = 0.004
 """Of the largest change, so that a run without noise still has a scale."""
@@ -52,9 +54,8 @@ class Cells:
         if powers[1] <= 1e-4 * powers[-1]:  # There is no noise, so a constant cell is just background.
             self.exposed[:] = True
             some = self.thinned(self.exposed)
-        steady = self._raw[:, some] - np.median(self._raw[:, some], axis=1, keepdims=True)
         self.noise = np.ones(self.shape, np.float32)
-        self.remove_flicker(some[np.argsort(steady.var(axis=0))[: len(some) // 2 + 1]])
+        self.remove_flicker(np.eye(len(frames), dtype=np.float32))
         self.noise = self._noise(some)
         self.changes /= self.noise.ravel()
 
@@ -64,8 +65,13 @@ class Cells:
         numbers = np.flatnonzero(chosen)
         return numbers[np.linspace(0, len(numbers) - 1, min(most, len(numbers))).astype(int)]
 
-    def remove_flicker(self, background: np.ndarray) -> None:
-        """Fit each frame's offset and gain to these cells."""
+    def remove_flicker(self, whitener: np.ndarray) -> None:
+        """Fit each frame's offset and gain to the most ordinary cells, judged apart from motion and then with it."""
+        background = self.thinned(self.exposed, 6000)
+        for view in (whitener, np.eye(len(whitener), dtype=np.float32)):
+            seen = view @ self._raw[:, background]
+            unlike = (seen - np.median(seen, axis=1, keepdims=True)).var(axis=0) / self.noise.ravel()[background] ** 2
+            background = background[unlike <= np.quantile(unlike, 0.7)]
         level, spread = self.anatomy.ravel()[background].mean(), max(float(self.anatomy.std()), 1e-20)
         design = np.stack([self.exposed, self.exposed * (self.anatomy - level) / spread]).reshape(2, -1)
         fitted = design[:, background]
@@ -93,4 +99,15 @@ class Cells:
         share = ndimage.uniform_filter(self.exposed.astype(np.float32), width)
         variance = ndimage.uniform_filter(energy * self.exposed, width) / np.maximum(share, 0.01)
         floor = max(_NOISE_FLOOR * float(np.abs(self.changes).max()), 1e-5 * float(np.abs(self.anatomy).max()), 1e-20)
-        return np.maximum(np.sqrt(np.maximum(variance, 0)), floor)
+        return np.maximum(
+            self._persistence(quiet[:, quiet.shape[1] // 2], some) * np.sqrt(np.maximum(variance, 0)), floor
+        )
+
+    def _persistence(self, quiet: np.ndarray, some: np.ndarray) -> float:
+        """How much stronger the noise is in slow curves, as after a detector's lag. Noise is rougher than motion."""
+        slow = unit(np.cos(np.pi * np.outer(np.arange(1, 4), (np.arange(len(quiet)) + 0.5) / len(quiet))))
+        images = (np.vstack([quiet, slow]).astype(np.float32) @ self.changes).reshape(-1, *self.shape)
+        for _ in range(2):
+            images -= blurred(images)
+        in_quiet, *in_slow = robust_sd(images.reshape(len(images), -1)[:, some], axis=1).tolist()
+        return float(np.clip(min(in_slow) / max(in_quiet, 1e-20), 1, 10))

@@ -32,7 +32,7 @@ def recursive_filter(
 
 
 def matched_filter(frames: np.ndarray, curve: np.ndarray) -> np.ndarray:
-    """Equation 2-12 with unit weights. `curve` is (frames,), or has the shape of `frames` to give each pixel its own."""
+    """Equation 2-12 with unit weights. `curve` is (frames,), or is shaped as `frames` to give each pixel its own."""
     return np.einsum("t...,...t->...", frames, unit(centred(np.moveaxis(curve, 0, -1))))
 
 

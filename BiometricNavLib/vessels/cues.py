@@ -22,6 +22,8 @@ def cross_sections(cells: Cells, places: np.ndarray, filters: np.ndarray) -> tup
     onward = high | np.roll(high, 1, axis=2) | np.roll(high, -1, axis=2)
     onward = np.roll(onward, _N_ANGLES // 4, axis=2) & np.roll(onward, -_N_ANGLES // 4, axis=2)
     radius = np.where(bounded.any(axis=2), radii, np.inf).min(axis=1)
+    # Smooth patches have ridges too, but short ones.
+    onward[:, 3:-1] &= onward[:, 4:]
     ridge = (bounded & onward)[:, :-1] & onward[:, 1:] & (radii[:-1] <= 1.6 * radius[:, None])[..., None]
     return radius, ridge.any(axis=(1, 2)), high[:, :2].sum(axis=(1, 2)) <= 2
 
@@ -38,10 +40,12 @@ def new_share(
     rows, columns = _around(cells, places, *(strides * steps for steps in _PATCH))
     inside = ((rows % (cells.shape[0] - 1) > 0) & (columns % (cells.shape[1] - 1) > 0)).astype(np.float32)[:, None]
     frames, masks = np.unique(masks, return_inverse=True)
-    reach = _SHIFTS.max()
-    images = np.pad(blurred(cells.images(frames)), [(0, 0), (reach, reach), (reach, reach)], "edge")
-    patches = np.ravel_multi_index((masks[:, None], rows + reach, columns + reach), images.shape)[:, None]
-    effects = images.take(patches + _SHIFTS @ [[images.shape[2]], [1]]) - images.take(patches)
+    images, scales = blurred(cells.images(frames)), np.clip(strides / 2, 1, 3)[:, None]
+    down, across = (
+        np.clip(centres[:, None] + np.rint(scales * steps[:, None]).astype(int), 0, side - 1)
+        for centres, steps, side in zip((rows, columns), _SHIFTS.T, cells.shape, strict=True)
+    )
+    effects = images[masks[:, None, None], down, across] - images[masks[:, None], rows, columns][:, None]
     change = cells.responses(rows * cells.shape[1] + columns, filters)[:, None]
     effects, change = (
         inside * (values - values @ inside.mT / np.maximum(inside @ inside.mT, 1)) for values in (effects, change)
@@ -52,6 +56,23 @@ def new_share(
     peaks = np.maximum(change, 0).astype(float) ** 3
     explained = (fitted * peaks).sum(axis=(1, 2)) / np.maximum((change * peaks).sum(axis=(1, 2)), 1e-80)
     return (1 - explained) / (1 - len(_SHIFTS) / np.maximum(inside.sum(axis=(1, 2)), 2 * len(_SHIFTS)))
+
+
+def creep(cells: Cells, places: np.ndarray, whitener: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How much the time course differs half a radius away, as a share of its own energy, beyond what it does far away.
+
+    Blood fills a vessel's width at once. An edge that sweeps over the image takes its time.
+    """
+    steps = np.clip(np.nan_to_num(radii / 2, posinf=0), 2, None)[:, None] * np.outer([1, 5], [1, -1, 1j, -1j]).ravel()
+    others = (
+        cells.changes.T[np.ravel_multi_index(_around(cells, places, steps.real, steps.imag), cells.shape)] @ whitener
+    )
+    own = cells.changes.T[places] @ whitener
+    energy = np.maximum((own**2).sum(axis=1), 1e-6)
+    energies = np.maximum((others**2).sum(axis=2), 1e-6)
+    apart = 1 - (others @ own[:, :, None])[..., 0] ** 2 / energies / energy[:, None]
+    unlike = apart * np.minimum(energies, energy[:, None])
+    return np.maximum(unlike[:, :4].max(axis=1) - 3 * np.median(unlike[:, 4:], axis=1), 0) / energy
 
 
 def _around(cells: Cells, places: np.ndarray, down: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -30,7 +30,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def cover(directions: np.ndarray, correlation: float, most: int, known: np.ndarray | None = None) -> list[int]:
     """The numbers of a few unit vectors, such that each of the others correlates with one of them or of `known`."""
-    nearest = np.full(len(directions), -1.0) if known is None else (directions @ known.T).max(axis=1)
+    nearest = np.full(len(directions), -1.0) if known is None else (directions @ known.T).max(axis=1, initial=-1)
     chosen: list[int] = []
     while len(chosen) < most and nearest.min(initial=1) < correlation:
         chosen.append(int(nearest.argmin()))

@@ -91,7 +91,7 @@ def _default(run: Run, settings: VesselSettings, added: np.ndarray, removed: np.
         times_s=times_s,
         curves=np.zeros((0, len(times_s)), np.float32),
         motion_courses=training.background.courses,
-        vessel_samples=in_pixels(training.vessels.places),
+        vessel_samples=in_pixels(training.all_vessels.places),
         background_samples=in_pixels(training.moving_places),
     )
     if not training.polarity:
@@ -101,17 +101,17 @@ def _default(run: Run, settings: VesselSettings, added: np.ndarray, removed: np.
     curves, n_learned = np.vstack([learned, guessed_curves(learned, times_s)]), len(learned)
     choice = adaptive.choose_curves(cells, training, curves, n_learned)
     response = choice.response
-    image = adaptive.filtered(run, cells, training, curves, choice, settings.smooth, progress)
+    image, unsmoothed = adaptive.filtered(run, cells, training, curves, choice, progress)
     clear = ndimage.binary_propagation(response > _SURE_SDS, np.ones((3, 3)), response > _MASK_SDS)
     mask = enlarged(clear, cells.size, run.shape) & (image > ndimage.maximum_filter(image, 5) / 2)
     arrival_s = adaptive.arrival_times_s(cells, training, curves, choice.curve, clear, times_s)
     learned = curves[np.argsort(half_rise_s(curves[:n_learned], times_s))]
-    onsets = (training.vessels.fits > 0.05).argmax(axis=1)
+    onsets = (training.all_vessels.fits > 0.05).argmax(axis=1)
     mask_frames = max(int(np.quantile(onsets, 0.05)), 1)
     later, before = run.frames[mask_frames:], run.frames[:mask_frames].mean(axis=0)
     return replace(
         blank,
-        image=image,
+        image=image if settings.smooth else unsmoothed,
         contrast="bright" if training.polarity > 0 else "dark",
         mask=mask,
         moving=enlarged(choice.motion > 0.5, cells.size, run.shape),

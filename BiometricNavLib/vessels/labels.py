@@ -6,12 +6,14 @@ import numpy as np
 
 from BiometricNavLib.vessels.background import Background
 from BiometricNavLib.vessels.cells import Cells
-from BiometricNavLib.vessels.cues import cross_sections, new_share
+from BiometricNavLib.vessels.cues import creep, cross_sections, new_share
 from BiometricNavLib.vessels.curves import half_rise_s
 from BiometricNavLib.vessels.run import Run
 
 _ALIKE = 0.95
 _FEWEST = 3
+_ADDED_SDS = 4.0
+"""A click that shows less has missed."""
 _SUDDEN_S, _SUDDEN_FALL = 0.5, 0.7
 _SAC_RADIUS_MM, _THIN_RADIUS_MM = 20.0, 5.0
 
@@ -39,69 +41,112 @@ class Labels:
     is_vessel: np.ndarray
     is_motion: np.ndarray
     """A doubtful sample is neither."""
+    is_edge: np.ndarray
+    """Motion that would pass for a vessel but for the anatomy that explains it."""
 
 
 def label(
-    run: Run, cells: Cells, samples: Samples, background: Background, polarity: int, n_added: int, n_removed: int
+    run: Run,
+    cells: Cells,
+    samples: Samples,
+    background: Background,
+    polarity: int,
+    verdicts: np.ndarray,
+    on_edges: np.ndarray,
 ) -> Labels:
     """Contrast lies along lines, has one sign, washes out slowly, and is not a shift of what was there before.
 
-    The first samples are those that the user added, and then those that the user removed.
+    `verdicts` are the user's: 1 for vessel, -1 for background, else 0. `on_edges` marks those on a known moving edge.
     """
-    numbers, signs = np.arange(len(samples.places)), samples.signs
-    added, removed = numbers < n_added, (numbers >= n_added) & (numbers < n_added + n_removed)
-    if not len(numbers):
-        return Labels(0, added, removed)
+    signs, added, removed = samples.signs, verdicts > 0, verdicts < 0
+    if not len(signs):
+        return Labels(0, added, removed, removed)
     gauges = background.gauges(samples.fits) * signs[:, None]
     radius, is_ridge, is_dot = cross_sections(cells, samples.places, gauges)
-    alike = _alike(samples, background) & ~is_dot | np.eye(len(numbers), dtype=bool)
-    votes = alike * np.maximum(samples.strengths, 1e-3)
+    likeness = np.where(np.eye(len(signs)), 1, _likeness(samples, background) * ~is_dot)
+    alike = likeness > _ALIKE
+    votes = np.clip(likeness - _ALIKE, 0, 1 - _ALIKE) * np.sqrt(np.maximum(samples.strengths, 1e-3))
     votes /= votes.sum(axis=1, keepdims=True)
     radius_mm = radius * cells.size * run.pixel_mm
 
     onsets = (samples.fits > 0.02).argmax(axis=1)
     masks = np.where(onsets, onsets // 2, samples.fits.argmin(axis=1))
     new = votes @ np.clip(new_share(cells, samples.places, gauges, masks, radius), -0.5, 1.5)
+    new -= votes @ np.minimum(2 * creep(cells, samples.places, background.whitener, radius), 0.35)
+    # What a moving edge leaves once its main time courses are removed is a fine line, but it lies on that edge.
+    new[votes @ on_edges > 0.7] = 0
     agreement = signs * (votes @ signs)
     rejected = alike[:, removed].any(axis=1)
     possible = (new > 0.6) & (agreement > 0.5) & ~rejected & ~is_dot
     on_lines = possible & (votes @ is_ridge > 0.4)
-    is_twitch = _twitches(run, samples, background, votes, on_lines & is_ridge, radius_mm * (radius > 3))
+    is_twitch, by_timing = _twitches(run, samples, background, votes, on_lines & is_ridge, radius_mm * (radius > 3))
 
     evidence = on_lines & is_ridge & ~is_twitch
     scores = {sign: np.sqrt(samples.strengths[evidence & (signs == sign)]).sum() for sign in (-1, 1)}
-    sign = polarity or int(np.sign(signs[added].sum())) or max(scores, key=scores.__getitem__)
-    is_sure = (evidence & (signs == sign)).sum() >= _FEWEST and (polarity or scores[sign] > 1.5 * scores[-sign])
-    is_sac = possible & (votes @ (radius_mm <= _SAC_RADIUS_MM) > 0.8)
-    is_vessel = (signs == sign) & (added | (on_lines | is_sac) & ~is_twitch & bool(is_sure or n_added))
+    sign = polarity or max(scores, key=scores.__getitem__)
+    fewest = _FEWEST + 0.02 * len(signs)  # Among many samples, a few pass every test by chance.
+    is_sure = (evidence & (signs == sign)).sum() >= fewest and (polarity or scores[sign] > 1.5 * scores[-sign])
+    added &= samples.strengths > _ADDED_SDS
+    if added.any() and not (is_sure or polarity):
+        sign = int(signs[added][samples.strengths[added].argmax()])
+    bounded = votes @ (radius_mm <= _SAC_RADIUS_MM)
+    is_sac = possible & (bounded > 0.8)
+    is_vessel = (signs == sign) & (added | (on_lines | is_sac) & ~is_twitch & bool(is_sure or added.any()))
 
-    is_artifact = (new < 0.5) | (agreement < 0.5) | is_twitch | (votes @ is_ridge < 0.25) & ~is_sac
+    # A vessel that runs along a bone's edge can pass for that edge's shift, but it leads into other vessels.
+    is_vessel |= (
+        (signs == sign)
+        & (agreement > 0.5)
+        & (new > 0.25)
+        & ~is_twitch
+        & ~rejected
+        & (votes @ _continues(cells, samples, background, is_vessel) > 0.6)
+        & (bounded > 0.6)
+    )
+
+    is_artifact = (new < 0.5) | (agreement < 0.5) | is_twitch & by_timing | (votes @ is_ridge < 0.25) & (bounded < 0.6)
     is_motion = is_artifact & ~is_dot & (alike.sum(axis=1) >= _FEWEST) & (votes @ is_vessel < 0.3)
     is_motion &= is_motion.sum() >= _FEWEST
-    return Labels(sign if is_vessel.any() else 0, is_vessel, (is_motion | rejected) & ~is_vessel)
+    is_edge = is_motion & is_ridge & (agreement > 0.5) & (new < 0.4)
+    return Labels(sign if is_vessel.any() else 0, is_vessel, (is_motion | rejected) & ~is_vessel, is_edge)
 
 
-def _alike(samples: Samples, background: Background) -> np.ndarray:
-    """(samples, samples): whether two have one time course, allowing for what noise takes from a correlation."""
+def _likeness(samples: Samples, background: Background) -> np.ndarray:
+    """(samples, samples): the correlation of their time courses, allowing for what noise takes from it."""
     energies = ((samples.courses @ background.whitener) ** 2).sum(axis=1)
     purity = np.sqrt(np.clip(1 - samples.courses.shape[1] / np.maximum(energies, 1e-6), 0.3, 1))
     directions = background.directions(samples.courses)
-    return directions @ directions.T > _ALIKE * np.outer(purity, purity)
+    return directions @ directions.T / np.outer(purity, purity)
+
+
+def _continues(cells: Cells, samples: Samples, background: Background, is_vessel: np.ndarray) -> np.ndarray:
+    """Whether each sample is near one of these vessel samples, and has much the same bolus."""
+    rows, columns = np.unravel_index(samples.places, cells.shape)
+    apart = np.hypot(rows[:, None] - rows[is_vessel], columns[:, None] - columns[is_vessel])
+    fits = background.directions(samples.fits)
+    return ((apart < 0.2 * np.sqrt(cells.noise.size)) & (fits @ fits[is_vessel].T > 0.85)).any(axis=1)
 
 
 def _twitches(
     run: Run, samples: Samples, background: Background, votes: np.ndarray, on_lines: np.ndarray, radius_mm: np.ndarray
-) -> np.ndarray:
-    """What vanishes at once and everywhere together. Contrast does so only next to the catheter, where it is first."""
+) -> tuple[np.ndarray, bool]:
+    """What vanishes at once and everywhere together; and whether that is sure, because real contrast came before it.
+
+    Contrast does so only next to the catheter, where it is first. With nothing to compare, only thin lines pass.
+    """
     heights = (background.gauges(samples.fits) * samples.courses).sum(axis=1, keepdims=True)
     fitted = heights * samples.fits
     courses = votes @ (fitted + (samples.courses - fitted) @ background.whitener @ background.whitener)
-    lag = run.frames_in(_SUDDEN_S)
+    lag, share = run.frames_in(_SUDDEN_S), _SUDDEN_FALL
+    if lag == 1 and run.frames_in(2.5 * _SUDDEN_S) > 1:  # A frame may catch a twitch half way down.
+        lag, share = 2, 1.2 * share
     falls, noise = courses[:, :-lag] - courses[:, lag:], np.linalg.norm(votes, axis=1)
-    is_sudden = falls.max(axis=1) - 2 * noise > _SUDDEN_FALL * np.maximum(votes @ heights[:, 0], 0)
+    limits = share * np.maximum(votes @ heights[:, 0], 0)
+    is_sudden = votes @ (falls.max(axis=1) - noise > limits) > 0.25
     when = falls.argmax(axis=1)
-    together = (np.abs(when[:, None] - when[is_sudden]) <= 1).sum(axis=1) > 0.5 * is_sudden.sum()
-    if (slow := on_lines & ~is_sudden).sum() < max(_FEWEST, 0.1 * on_lines.sum()):
-        return is_sudden & together & (votes @ (radius_mm > _THIN_RADIUS_MM) > 0.5)
+    steep = votes @ (falls.max(axis=1) >= limits) > 0.25
+    together = (np.abs(when[:, None] - when[steep]) <= 1).sum(axis=1) > 0.5 * steep.sum()
+    if (slow := on_lines & ~steep).sum() < max(_FEWEST, 0.15 * on_lines.sum()):
+        return steep & together & (votes @ (radius_mm > _THIN_RADIUS_MM) > 0.5), False
     arrival_s = half_rise_s(samples.fits, run.times_s)
-    return is_sudden & together & (arrival_s > np.quantile(arrival_s[slow], 0.25) + _SUDDEN_S)
+    return is_sudden & together & (arrival_s > np.quantile(arrival_s[slow], 0.25) + _SUDDEN_S), True

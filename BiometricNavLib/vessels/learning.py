@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from BiometricNavLib.vessels.background import Background
 from BiometricNavLib.vessels.curves import centred, cover, unit
+from BiometricNavLib.vessels.labels import Samples
 from BiometricNavLib.vessels.samples import Training
 
 _MOST_LEARNED, _MOST_GUESSED = 20, 14
@@ -12,7 +14,22 @@ _LEAST_SDS = 14.0
 
 def learned_curves(training: Training, family: np.ndarray) -> np.ndarray:
     """(curves, frames) that peak at 1, one for each group of like samples, the best supported first."""
-    background, samples = training.background, training.vessels
+    background = training.background
+    seen = _group_curves(training.vessels, background, family)
+    if not len(training.moving_places):
+        return seen
+    clear = _group_curves(training.clear_vessels, Background.still(family.shape[1]), family)
+    curves = np.vstack([seen, clear[cover(unit(centred(clear)), 0.985, _MOST_LEARNED // 2, unit(centred(seen)))]])
+    # Two curves that differ only by motion would draw one vessel at two brightnesses. The better supported one stays.
+    directions, areas = background.directions(curves), curves.sum(axis=1)
+    brightness = background.gauges(curves) @ curves.T * areas[:, None] / areas
+    clashes = np.tril((directions @ directions.T > 0.9) & (np.abs(brightness - 1) > 0.25), -1)
+    return curves[~clashes.any(axis=1)]
+
+
+def _group_curves(samples: Samples, background: Background, family: np.ndarray) -> np.ndarray:
+    if not len(samples.places):
+        return family[:0]
     widths, typical = family.sum(axis=1), np.median(samples.fits.sum(axis=1))
     # Motion can leave a curve's length open. The boluses of one run are about as long as each other.
     doubt = 0.06 * bool(len(background.courses)) * np.abs(np.log(widths / typical))
@@ -26,7 +43,10 @@ def learned_curves(training: Training, family: np.ndarray) -> np.ndarray:
     # What the family cannot follow, such as a pulse or a second pass, is kept as far as it stands above the noise.
     rest = (means - heights * curves) @ background.whitener
     trust = np.maximum(1 - 2 * family.shape[1] / np.maximum((rest**2).sum(axis=1, keepdims=True), 1e-6), 0)
-    curves = curves + trust * rest @ background.whitener / heights
+    rest, before = trust * rest @ background.whitener / heights, np.cumsum(curves, axis=1) < 0.05
+    curves = (
+        curves + rest - (rest * before).sum(axis=1, keepdims=True) / np.maximum(before.sum(axis=1, keepdims=True), 1)
+    )
     order = np.argsort(-strengths)
     curves = curves[order[strengths[order] >= min(_LEAST_SDS, strengths.max() - 0.3 * abs(strengths.max()))]]
     return (curves / curves.max(axis=1, keepdims=True)).astype(np.float32)

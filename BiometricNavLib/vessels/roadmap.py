@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from BiometricNavLib.vessels.curves import half_rise_s
+
 NO_CONTRAST = "No contrast was found in this run, so no vessels are drawn."
 
 
@@ -42,12 +44,30 @@ class Roadmap:
     def state(self) -> str:
         return "contrast found" if self.found else "no contrast found"
 
+    @property
+    def curve_arrivals_s(self) -> np.ndarray:
+        return half_rise_s(self.curves, self.times_s)
+
+    @property
+    def arrival_range_s(self) -> tuple[float, float]:
+        """Of all but a few of the mask's pixels."""
+        first_s, last_s = (
+            np.percentile(self.arrival_s[self.mask], [2, 98]) if self.mask.any() else self.times_s[[0, -1]]
+        )
+        return float(first_s), float(max(last_s, first_s + 0.1))
+
+    def window(self, image: np.ndarray) -> tuple[float, float]:
+        """Black and white for one of the images: its background nearly black, and its vessels nearly all in range."""
+        level = float(np.median(image))
+        white = float(np.percentile(image[self.mask] if self.mask.any() else image, 97))
+        return (level - 0.15 * (white - level), white) if white > level else (level, level + 1)
+
     def summary(self) -> list[str]:
         if not self.found:
             return [NO_CONTRAST]
         lines = [f"Contrast: {self.contrast}", f"Method: {self.method}"]
         if self.mask.any():
-            first_s, last_s = np.percentile(self.arrival_s[self.mask], [2, 98])
+            first_s, last_s = self.arrival_range_s
             lines.append(f"Arrival: from {first_s:.1f} to {last_s:.1f} s after the first frame")
         lines.append(f"Vessels: {self.mask.mean():.1%} of the image, from {len(self.vessel_samples)} samples")
         if self.moving.any():

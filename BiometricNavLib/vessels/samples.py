@@ -1,6 +1,6 @@
 """The default's training samples: real time courses of vessels and of the moving background, found without clicks."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -8,13 +8,14 @@ from scipy import ndimage
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.vessels.background import Background
 from BiometricNavLib.vessels.cells import Cells, robust_sd
-from BiometricNavLib.vessels.curves import cover
+from BiometricNavLib.vessels.curves import centred, cover, unit
 from BiometricNavLib.vessels.labels import Samples, label
 from BiometricNavLib.vessels.run import Run
 
 _SAMPLE_SDS, _QUIET_SDS = 5.5, 4.0
 _TILES = 20
 _MOST_ROUNDS = 5
+_FEWEST_CLEAR = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,17 @@ class Training:
     polarity: int
     """1 for bright contrast, -1 for dark, 0 for none."""
     vessels: Samples
+    """Seen through the motion."""
+    clear_vessels: Samples
+    """Found before any strong motion was learned, and free of it. Their curves may resemble it."""
     moving_places: np.ndarray
     background: Background
+
+    @property
+    def all_vessels(self) -> Samples:
+        both = zip(astuple(self.vessels), astuple(self.clear_vessels), strict=True)
+        samples = Samples(*map(np.concatenate, both))
+        return samples.only(np.unique(samples.places, return_index=True)[1])
 
 
 def find_training(
@@ -40,45 +50,75 @@ def find_training(
     Each round sees through the motion that the last one learned. `polarity` is 0 unless the user has named it, and
     `added` and `removed` are the cells that the user calls vessel and background.
     """
-    background, moving, rank, sign = Background.still(len(run.times_s)), np.zeros(0, int), 0, polarity
+    verdicts = np.repeat([1, -1], [len(added), len(removed)])
+    moving, edges, rank, sign, clear = np.zeros(0, int), np.zeros(0, int), 0, polarity, None
+    responses, _ = _responses(cells, family, Background.still(len(run.times_s)))
     for done in range(_MOST_ROUNDS):
         progress("Finding samples", done / _MOST_ROUNDS)
-        responses = _responses(cells, family, background)
-        places = np.concatenate([added, removed, _strongest(cells, responses)])
+        background = _learn(cells, responses, moving, rank)
+        responses, spread = _responses(cells, family, background)
+        places = np.concatenate([added, removed, _strongest(cells, responses / spread)])
         samples = _fitted(cells, family, background, places, sign)
-        labels = label(run, cells, samples, background, polarity, len(added), len(removed))
-        sign, has_motion = labels.polarity, bool(labels.is_motion.any())
-        if done == _MOST_ROUNDS - 1 or (done and not has_motion):
-            break
-        rank += has_motion
+        given = np.pad(verdicts, (0, len(places) - len(verdicts)))
+        labels = label(run, cells, samples, background, polarity, given, near(cells, edges, 3).ravel()[places])
+        vessels, sign = samples.only(labels.is_vessel), labels.polarity
+        clear = clear or vessels.only(_fit_alone(vessels))
         # A sample of motion that still shows contrast, once the motion is taken out, lies on a vessel.
-        moving = np.union1d(moving[responses[moving] * sign < _QUIET_SDS], places[labels.is_motion])
-        busy = ndimage.maximum_filter(np.abs(responses).reshape(cells.shape) > _QUIET_SDS, 3)
-        if len(quiet := cells.thinned(cells.exposed & ~busy)) > 0.1 * min(busy.size, 12_000):
-            cells.remove_flicker(quiet)
-        background = Background.learn(cells.changes.T[quiet], cells.changes.T[moving], rank)
-    return Training(sign, samples.only(labels.is_vessel), moving, background)
+        on_vessel = (np.abs(responses[moving] * sign) > _QUIET_SDS) & ~np.isin(moving, edges)
+        moving, edges = (
+            np.union1d(moving[~on_vessel], places[labels.is_motion]),
+            np.union1d(edges, places[labels.is_edge]),
+        )
+        if not labels.is_motion.any():
+            break
+        rank += 1
+    if rank:
+        background = _learn(cells, responses, moving, rank)
+    assert clear is not None
+    clear = clear.only(~near(cells, moving).ravel()[clear.places])
+    sign = sign or int(np.sign(clear.signs.sum())) * (len(clear.signs) >= _FEWEST_CLEAR)
+    return Training(sign, vessels, clear.only(clear.signs == sign), moving, background)
 
 
-def tile_side(cells: Cells) -> int:
+def near(cells: Cells, places: np.ndarray, tiles: int = 1) -> np.ndarray:
+    """The cells in a square of so many tiles around any of these."""
+    marked = np.zeros(cells.shape, bool)
+    marked.ravel()[places] = True
+    return ndimage.maximum_filter(marked, tiles * _tile_side(cells) | 1)
+
+
+def _learn(cells: Cells, responses: np.ndarray, moving: np.ndarray, rank: int) -> Background:
+    quiet = cells.exposed & (ndimage.maximum_filter(np.abs(responses).reshape(cells.shape), 3) < _QUIET_SDS)
+    if rank:
+        cells.remove_flicker(Background.learn(cells.changes.T[:0], cells.changes.T[moving], rank).whitener)
+    return Background.learn(cells.changes.T[cells.thinned(quiet)], cells.changes.T[moving], rank)
+
+
+def _fit_alone(samples: Samples) -> np.ndarray:
+    """Whether a bolus explains each time course with no need of motion."""
+    explained = (unit(centred(samples.fits)) * samples.courses).sum(axis=1) ** 2
+    return (samples.courses**2).sum(axis=1) < 1.03 * explained + 1.5 * samples.courses.shape[1]
+
+
+def _tile_side(cells: Cells) -> int:
     return max(round(np.sqrt(cells.noise.size) / _TILES), 2)
 
 
-def _responses(cells: Cells, family: np.ndarray, background: Background) -> np.ndarray:
-    """Each cell's strongest response to any bolus that comes after the first frame, with its sign."""
+def _responses(cells: Cells, family: np.ndarray, background: Background) -> tuple[np.ndarray, float]:
+    """Each cell's strongest response to any bolus after the first frame, with its sign; and their usual spread."""
     later = family[family[:, 0] == 0]
     detectors = background.detectors(later[cover(background.directions(later), 0.85, 40)])
-    # Noise that lingers from frame to frame is stronger in a slow curve than the cells' unit says.
-    spread = robust_sd(detectors @ cells.changes[:, cells.thinned(cells.exposed, 3000)], axis=1)
-    responses = (detectors / np.clip(spread, 1, 2.5)[:, None]) @ cells.changes
+    responses = detectors @ cells.changes
     highest, lowest = responses.max(axis=0), responses.min(axis=0)
-    return np.where(highest > -lowest, highest, lowest)
+    spread = robust_sd(responses[:, cells.thinned(cells.exposed, 500)])
+    return np.where(highest > -lowest, highest, lowest), float(np.clip(spread, 1, 2.5))
 
 
 def _strongest(cells: Cells, responses: np.ndarray) -> np.ndarray:
     """The brightest and the darkest change in each tile, so that faint regions count too."""
-    side = tile_side(cells)
-    strong = np.flatnonzero(np.abs(responses) > _SAMPLE_SDS)
+    side = _tile_side(cells)
+    nearby = ndimage.maximum_filter(np.abs(responses).reshape(cells.shape), 5).ravel()
+    strong = np.flatnonzero(np.abs(responses) > np.maximum(_SAMPLE_SDS, 0.6 * nearby))  # not on a stronger one's rim
     strong = strong[np.argsort(-np.abs(responses[strong]))]
     rows, columns = np.unravel_index(strong, cells.shape)
     tiles = 2 * (rows // side * cells.shape[1] + columns // side) + (responses[strong] > 0)
@@ -87,8 +127,7 @@ def _strongest(cells: Cells, responses: np.ndarray) -> np.ndarray:
 
 def _fitted(cells: Cells, family: np.ndarray, background: Background, places: np.ndarray, polarity: int) -> Samples:
     courses = cells.changes.T[places]
-    # A dark bolus that stays looks like a bright one that was there from the start. Runs begin before the contrast.
-    matches = background.matches(courses, family) * (1 - 0.08 * family[:, 0])
+    matches = background.matches(courses, family)
     signs = np.where(matches.max(axis=1) * (1 + 0.03 * polarity) > -matches.min(axis=1), 1, -1).astype(np.float32)
     matches *= signs[:, None]
     return Samples(places, signs, matches.max(axis=1), courses * signs[:, None], family[matches.argmax(axis=1)])

@@ -62,16 +62,29 @@ class Machine:
         return rbf_linear(places, series, self.places, self.series, self.gamma) @ self.weights + self.bias
 
     def image(self, frames: np.ndarray, pixel: float) -> np.ndarray:
-        """The same at every pixel. The Gaussian is separable, so each frame's weights are one matrix product."""
-        down, across = (
-            np.exp(-self.gamma * (pixel * np.arange(side)[:, None] - centres) ** 2).astype(np.float32)
+        """The same at every pixel, without a sum over support vectors at each.
+
+        The Gaussian is separable and smooth, so each frame's weights are a product of three thin matrices.
+        """
+        (down, to_down), (across, to_across) = (
+            _thin_factors(np.exp(-self.gamma * (pixel * np.arange(side)[:, None] - centres) ** 2))
             for side, centres in zip(frames.shape[1:], self.places.T, strict=True)
         )
-        down[down < 1e-12], across[across < 1e-12] = 0, 0  # Subnormal products are very slow.
         image = np.full(frames.shape[1:], self.bias, np.float32)
         for frame, weights in zip(frames, (self.series.T * self.weights).astype(np.float32), strict=True):
-            image += frame * ((down * weights) @ across.T)
+            image += frame * (down @ ((to_down * weights) @ to_across.T) @ across.T)
         return image
+
+
+def _thin_factors(gaussians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two float32 matrices whose product is the given (pixels, support vectors), to five digits."""
+    gaussians = np.where(gaussians < 1e-12, 0, gaussians)  # Subnormal products are very slow.
+    rng, width = np.random.default_rng(0), 32
+    while True:  # A random sketch finds the range far sooner than a singular value decomposition does.
+        basis, triangle = np.linalg.qr(gaussians @ rng.normal(size=(gaussians.shape[1], width)))
+        if width >= min(gaussians.shape) or np.abs(triangle[-2:, -2:]).max() <= 1e-5 * abs(triangle[0, 0]):
+            return basis.astype(np.float32), (basis.T @ gaussians).astype(np.float32)
+        width *= 2
 
 
 def train(places: np.ndarray, series: np.ndarray, labels: np.ndarray, gamma: float, c: float | None = None) -> Machine:
