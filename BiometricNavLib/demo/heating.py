@@ -35,7 +35,7 @@ def sonicate(session: Session) -> Review:
     session.arm_until_open()
     suite.send("sonicate", power_w=_POWER_W, seconds=_HEATING_S, mode="steered")
     session.run("Sonicating", _HEATING_S, session.arm)  # Again, if a busy computer has latched the gate.
-    session.run("Cooling", 3.5)
+    session.run("Cooling", 2.4)
     engine.command("disarm")
     return partial(_review, suite.heat_truth(), baselines["summary"][0])
 

@@ -1,5 +1,6 @@
 """What comes before imaging: the wiring test, training and verification."""
 
+from BiometricNavLib.demo.cine import swing_phantom
 from BiometricNavLib.demo.session import Findings, Review, Session
 from BiometricNavLib.errors import TrainingError
 
@@ -8,18 +9,18 @@ _DEEP_BREATHS = 1.5
 
 def check_wiring(session: Session) -> Review:
     session.suite.send("depth", scale=_DEEP_BREATHS)  # Breaths take a moment to deepen, and training comes next.
-    result = session.task("Testing the wiring", "test_wiring", 1.5)
+    result = session.task("Testing the wiring", "test_wiring", 1)
     return lambda _: Findings([f"Wiring: {result['summary'][0]}"])
 
 
 def train(session: Session) -> Review:
-    result = session.task("Training on deep breaths", "train", 10)
+    result = session.task("Training on deep breaths", "train", 10, swing_phantom)
     session.suite.send("depth", scale=1)
     return lambda _: Findings(result["summary"][:1])
 
 
 def verify(session: Session) -> Review:
-    result = session.task("Verifying on the navigator", "verify", 8)
+    result = session.task("Verifying on the navigator", "verify", 7)
     if not result["passed"]:
         raise TrainingError(result["summary"][0])
     return lambda _: Findings(

@@ -34,7 +34,7 @@ def run_demo(folder: Path, progress: Progress = no_progress) -> list[str]:
         reviews = [step(session) for step in STEPS]
     progress("Reviewing the record", 0)
     with open_record(record_path) as record:
-        findings = [review(record) for review in reviews]
+        findings = [review(record) for review in [*reviews, *session.asides]]
         files = {"Record": record_path} | _write_report(record, findings, folder, progress)
     lines = [*(fact for each in findings for fact in each.facts), *(f"{name}: {path}" for name, path in files.items())]
     if find_spec("slicer_core"):
@@ -62,6 +62,8 @@ def _write_report(record: Record, findings: list[Findings], folder: Path, progre
         if section.picture:
             with atomic_path(folder / f"{name}.png") as scratch:
                 section.picture.savefig(scratch, dpi=_SLIDE_DPI)
+            section.picture.set_layout_engine("none")  # The page need not lay it out again.
     summary = Section("Summary", _INTRODUCTION, [fact for each in findings for fact in each.facts])
-    write_page(report_path, "BiometricNav demo (simulated)", [summary, *own.values(), *general])
+    details = [section for each in findings for section in each.details]
+    write_page(report_path, "BiometricNav demo (simulated)", [summary, *own.values(), *details, *general])
     return {"Table": table_path, "Report": report_path}

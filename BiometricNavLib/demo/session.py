@@ -42,6 +42,8 @@ class Findings:
     """Lines of "name: value", for the summary."""
     sections: dict[str, Section] = field(default_factory=dict)
     """By the name of their picture's file."""
+    details: list[Section] = field(default_factory=list)
+    """Only for the report."""
 
 
 Review = Callable[[Record], Findings]
@@ -53,6 +55,8 @@ class Session:
     suite: SuiteProcess
     engine: EngineProcess
     progress: Progress
+    asides: list[Review] = field(default_factory=list)
+    """Of what was done while the worker was busy, when nothing live is being measured."""
 
     def run(self, stage: str, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
         """Let the scanner run for `seconds` of simulated time, which a slow computer stretches, or `until` is true.
@@ -85,16 +89,29 @@ class Session:
 
         self.run("Waiting for the gate", LONGEST_WAIT_S, opened)
 
-    def task(self, stage: str, command: str, seconds: float, **arguments: Any) -> dict[str, Any]:
+    def task(
+        self,
+        stage: str,
+        command: str,
+        seconds: float,
+        meanwhile: Callable[[Progress], Review] | None = None,
+        **arguments: Any,
+    ) -> dict[str, Any]:
         """Have one of the engine's tasks gather for `seconds` of simulated time, and return its result."""
         engine = self.engine
         engine.command(command, seconds=MAX_SECONDS, **arguments)
         self.run(stage, seconds)
         engine.command("finish")
+        if meanwhile:
+            self.asides.append(meanwhile(self._poll_and_report))
         while engine.status.task:
             self.progress(engine.status.task_stage, engine.status.task_fraction)
             engine.poll(0.1)
         return engine.wait_for_task()
+
+    def _poll_and_report(self, stage: str, fraction: float) -> None:
+        self.engine.poll()
+        self.progress(stage, fraction)
 
 
 @contextmanager
