@@ -1,10 +1,12 @@
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 from BiometricNavLib.benchmarks.thermal_loop import trained_table
 from BiometricNavLib.logic import activities
+from BiometricNavLib.simulation.suite_settings import coronal_at
 from BiometricNavLib.tracking.table import MappingTable
 from Testing.logic import heating
 from Testing.panels.test_panel import ROOT, open_step, press
@@ -62,11 +64,13 @@ def test_the_console_examples_of_temperature_run(module):
 
 def skip_training(monkeypatch, logic, suite):
     """Other tests train and verify in real time. Here the table is trained in simulated time."""
-    table = MappingTable.from_bytes(trained_table(activities.virtual_settings(logic, suite), 4, 2))
+    wide = {name: suite[name] for name in ("repetition_time_s", "n_samples", "period_s")} | {"amplitude_mm": 4}
+    table = MappingTable.from_bytes(trained_table(activities.virtual_settings(logic, wide), 4, 1))
     task, steps = activities.task, []
 
     def train(*_, **__):
         activities.use_table(logic, table, [])
+        logic.session.command("start_tracking")
         steps.append(logic.thermometry.live.words)
         yield from ()
 
@@ -85,8 +89,9 @@ def test_the_automatic_flow_then_a_sonication_by_clicks_that_passes_a_limit_and_
     logic, strip = module.logic, module.panel.strip.ui
     desktop.fill_in(module.panel.ui.procedureBox, "Thermal therapy")
     # Slow lines and shallow breaths leave a busy computer time, and need few baselines.
-    light = {"matrix": 48, "repetition_time_s": 0.01, "n_samples": 2048, "amplitude_mm": 1.5, "period_s": 1.5}
-    light |= {"field_of_view_mm": 144}
+    light = {"matrix": 32, "repetition_time_s": 0.016, "n_samples": 2048, "amplitude_mm": 1, "period_s": 1.5}
+    light |= {"field_of_view_mm": 96, "plane_to_ras": coronal_at(71.5, 0, 1.5), "gate_fresh_s": 2}
+    monkeypatch.setattr(activities, "suite_profile", partial(activities.suite_profile, stale_after_s=2))
     steps = skip_training(monkeypatch, logic, light)
     logic.start_virtual_suite(**light)
     desktop.wait_until(lambda: not logic.activity, 240)
