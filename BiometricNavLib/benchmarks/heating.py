@@ -37,7 +37,7 @@ def measure(_: Path | None) -> list[Figure]:
     for mode in ("riding", "steered"):
         moving_c = _peaks_c(_GEL, table, mode, rng)
         pairs = [pair[:, np.isfinite(pair).all(axis=0)] for pair in np.stack([still_c, moving_c], axis=1)]
-        slopes = [np.polyfit(*pair, 1)[0] for pair in pairs]
+        slopes = [np.polyfit(still, moving, 1)[0] for still, moving in pairs]
         slope, r_squared = float(np.mean(slopes)), float(np.mean([np.corrcoef(pair)[0, 1] ** 2 for pair in pairs]))
         name = f"Peak temperature, moving against stationary, {mode} focus"
         figures += [
