@@ -90,7 +90,8 @@ def _sample(
         case = procedure.case
         assert case.calibration is not None
         aim = case.aim(target)
-        needle = suite.true_needle(case.calibration, place(case, target))
+        procedure.insert(target, expected := place(case, target))
+        needle = suite.true_needle(case.calibration, expected)
         procedure.accept(confirmation := procedure.examine(suite.confirmation_volume(needle), target))
         story.scenes.append((f"{target}, needle {attempt}", confirmation, None))
         miss, doubt = procedure.case.miss, procedure.case.why_not_calibrated

@@ -20,7 +20,7 @@ Device = Transrectal | Template
 
 @dataclass(frozen=True, eq=False)
 class Insertion:
-    """A needle that is in the patient."""
+    """A needle that is in the patient, or may be: a robot has been locked for it."""
 
     target: str
     calibration_number: int
@@ -60,6 +60,11 @@ class Case:
         return self.doubt
 
     @property
+    def why_not_free(self) -> str:
+        """Empty while no needle is in, so that the device may be moved."""
+        return f"The needle is in: mark {self.insertion.target} done, or retract it." if self.insertion else ""
+
+    @property
     def miss(self) -> Miss | None:
         """Of the needle that is in, from its target as that is now."""
         last = self.insertion
@@ -67,24 +72,35 @@ class Case:
             return None
         return last.actual.miss(self.targets_ras_mm[last.target], self.device.overshoot_mm)
 
+    def target_ras_mm(self, target: str) -> np.ndarray:
+        if target not in (names := self.targets_ras_mm):
+            raise InputError(f"There is no target {target!r}. The plan has: {', '.join(names) or 'none'}.")
+        return self.targets_ras_mm[target]
+
     def aim(self, target: str) -> Aim:
         """Raises InputError without a current calibration."""
-        if target not in self.targets_ras_mm:
-            raise InputError(
-                f"There is no target {target!r}. The plan has: {', '.join(self.targets_ras_mm) or 'none'}."
-            )
+        target_mm = self.target_ras_mm(target)
         if self.calibration is None or self.why_not_calibrated:
             raise InputError(self.why_not_calibrated)
-        return self.device.aim(self.calibration, self.targets_ras_mm[target])
+        return self.device.aim(self.calibration, target_mm)
 
     def robot_aim(self, target: str) -> dict[str, np.ndarray]:
-        """Raises InputError unless the target can be reached under a current calibration, with no needle in."""
+        """Raises InputError unless the target can be reached under a current calibration, with no needle in.
+
+        A robot has no holes, so its needle goes through the target itself, parallel to a template's.
+        """
         if self.insertion:
-            raise InputError(f"The needle is still in: mark {self.insertion.target} done, or retract it.")
+            raise InputError(self.why_not_free)
         if not (aim := self.aim(target)).reachable:
             raise InputError(f"{target} is {aim}.")
         assert self.calibration is not None
-        return {"frame_to_ras": self.calibration.frame_to_ras, "target_to_ras": aim.needle.pose}
+        pose = aim.needle.pose
+        pose[:3, 3] = self.targets_ras_mm[target] + self.device.overshoot_mm * pose[:3, 2]
+        return {"frame_to_ras": self.calibration.frame_to_ras, "target_to_ras": pose}
+
+    def robot_needle(self, target: str, needle_to_ras: np.ndarray) -> Needle:
+        """What to expect of a robot that reports this pose, which may be from before the needle is pushed in."""
+        return Needle.at(needle_to_ras).level_with(self.target_ras_mm(target), self.device.overshoot_mm)
 
     def with_targets(self, names: Sequence[str], ras_mm: ArrayLike) -> "Case":
         points_mm = checked_points("The targets", ras_mm)
@@ -95,11 +111,20 @@ class Case:
     def with_calibration(self, calibration: Calibration) -> "Case":
         return replace(self, calibration=calibration, calibration_number=self.calibration_number + 1, doubt="")
 
+    def device_moved(self) -> "Case":
+        return replace(self, doubt="The device has been moved: calibrate again.")
+
+    def calibration_kept(self) -> "Case":
+        """The operator vouches for a calibration that is in doubt."""
+        if self.calibration is None or not self.why_not_calibrated:
+            raise InputError("No calibration is in doubt.")
+        return self.with_calibration(self.calibration)
+
     def inserted(self, target: str, expected: Needle | None = None) -> "Case":
         """By default the needle is expected where the target's settings put it. One that is in is looked for afresh."""
         if last := self.insertion:
             if last.target != target:
-                raise InputError(f"The needle is still in: mark {last.target} done, or retract it.")
+                raise InputError(self.why_not_free)
             return replace(self, insertion=replace(last, expected=expected or last.expected, actual=None))
         aim = self.aim(target)
         if not (expected or aim.reachable):
@@ -127,14 +152,14 @@ class Case:
 
     def describe(self, target: str) -> str:
         if self.insertion and self.insertion.target == target:
-            return f"needle in; error {self.miss or 'unknown'}"
+            return f"needle in; error {self.miss}" if self.miss else "needle in; not yet found in an image"
         if target in self.done:
             return f"done; error {self.done[target]}"
         return "no current calibration" if self.why_not_calibrated else str(self.aim(target))
 
     def summary(self) -> list[str]:
-        state = self.why_not_calibrated or f"number {self.calibration_number}, current"
-        return [f"Calibration: {state}", *(f"{name}: {self.describe(name)}" for name in self.targets_ras_mm)]
+        state = self.why_not_calibrated or f"Calibration {self.calibration_number} is current."
+        return [state, *(f"{name}: {self.describe(name)}" for name in self.targets_ras_mm)]
 
     def needle_summary(self) -> list[str]:
         if (last := self.insertion) is None or last.actual is None:

@@ -45,6 +45,10 @@ class Needle:
         """The middle of the sample, which is `overshoot_mm` behind the tip."""
         return self.tip_ras_mm - overshoot_mm * self.direction_ras
 
+    def level_with(self, target_ras_mm: np.ndarray, overshoot_mm: float) -> "Needle":
+        """On the same path, at the depth that is best for the target."""
+        return Needle(*self.ends_ras_mm - self.miss(target_ras_mm, overshoot_mm).along_mm * self.direction_ras)
+
     def miss(self, target_ras_mm: np.ndarray, overshoot_mm: float = 0.0) -> "Miss":
         offset_mm = self.core_ras_mm(overshoot_mm) - target_ras_mm
         along_mm = float(offset_mm @ self.direction_ras)

@@ -61,8 +61,9 @@ class Template:
         ahead_mm = float(target_mm[2] - self.first_hole_mm[2])
         depth_mm = ahead_mm + self.overshoot_mm
         why_not = ""
-        if min(ahead_mm, depth_mm) < 1:
-            why_not = "it is behind the template"
+        # Of the two poses that a symmetric frame allows, only one has the target at a positive z.
+        if min(ahead_mm, depth_mm, target_mm[2]) < 1:
+            why_not = "it is behind the template or its frame; check the target, and `towards` in the profile"
         elif miss_mm > self.max_miss_mm:
             why_not = f"the nearest hole passes {miss_mm:.1f} mm from it"
         elif depth_mm > self.max_depth_mm:

@@ -35,9 +35,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--markers", type=Path, metavar="FILE", help="points on the probe's rear and front marker, then on the needle's"
     )
 
+    step("doubt", "State that the device has been moved. Nothing is aimed until it is calibrated again.")
+    step("keep", "Vouch for a calibration that is in doubt, as when the needle merely bent.")
     step("aim", "Give the device's settings for every target.")
 
-    move = step("move", "Start a robot up, and move it to a target.")
+    move = step("move", "Start a robot up, move it to a target, and lock it. The needle then counts as in.")
     move.add_argument("--target", required=True)
     move.add_argument("--profile", required=True, help="a profile with a robot, such as virtual-biopsy")
 

@@ -72,6 +72,16 @@ def calibrate(options: Namespace) -> None:
     print_lines(procedure.case.summary() if options.accept else [_NOT_ACCEPTED])
 
 
+def doubt(options: Namespace) -> None:
+    (procedure := _open(options)).doubt_calibration()
+    print_lines(procedure.case.summary())
+
+
+def keep(options: Namespace) -> None:
+    (procedure := _open(options)).keep_calibration()
+    print_lines(procedure.case.summary())
+
+
 def aim(options: Namespace) -> None:
     print_lines(read_case(Keeper(options.record)).summary())
 
@@ -81,15 +91,18 @@ def move(options: Namespace) -> None:
     from BiometricNavLib.engine.process import EngineProcess
     from BiometricNavLib.engine.robot import drive
 
-    target, profile = read_case(Keeper(options.record)).robot_aim(options.target), Profile.load(options.profile)
+    procedure = _open(options)
+    target, profile = procedure.case.robot_aim(options.target), Profile.load(options.profile)
     if profile.robot is None:
         raise InputError("The profile has no robot.")
     with EngineProcess(profile, options.record, resume=True) as engine:
         drive(engine, "robot_start_up")
         drive(engine, "robot_target", **target)
-        drive(engine, "robot_move", **target)
+        pose = drive(engine, "robot_move", **target).needle_to_ras
         drive(engine, "robot_manual")
-    print(f"The robot is at {options.target}, with its motors locked.")
+    assert pose is not None
+    procedure.insert(options.target, procedure.case.robot_needle(options.target, pose))
+    print(f"The robot is at {options.target}, with its motors locked. It moves again only after done or retract.")
 
 
 def confirm(options: Namespace) -> None:

@@ -57,7 +57,7 @@ def _by_robot(engine: EngineProcess) -> Callable[[Case, str], Needle]:
         pose = drive(engine, "robot_move", **aim).needle_to_ras
         drive(engine, "robot_manual")
         assert pose is not None
-        return Needle.at(pose)
+        return case.robot_needle(target, pose)
 
     return place
 

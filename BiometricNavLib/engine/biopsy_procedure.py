@@ -53,10 +53,8 @@ class BiopsyProcedure:
         planning = keeper.keep(_PLANNING, plan.volume)
         if carried_from:
             first, registration = carried_from
-            targets, radii_mm = (
-                Points(first.targets_ras_mm, first.names),
-                registration.uncertainty_mm(first.targets_ras_mm),
-            )
+            targets = Points(first.targets_ras_mm, first.names)
+            radii_mm = registration.uncertainty_mm(first.targets_ras_mm)
             record.keep_diagnosis(keeper, first.volume, targets, planning, registration.transform, radii_mm)
         keeper.keep(_PLAN, Points(plan.targets_ras_mm, plan.names), on=planning, role="planned")
         if plan.gland is not None:
@@ -69,6 +67,20 @@ class BiopsyProcedure:
         record.keep_calibration(self.keeper, case, image)
         self._change(case)
 
+    def doubt_calibration(self) -> None:
+        self._change(self.case.device_moved())
+
+    def keep_calibration(self) -> None:
+        case = self.case.calibration_kept()
+        record.keep_calibration(self.keeper, case, None)
+        self._change(case)
+
+    def insert(self, target: str, expected: Needle | None = None) -> None:
+        """From now on a needle counts as in."""
+        case = self.case.inserted(target, expected)
+        record.keep_insertion(self.keeper, case)
+        self._change(case)
+
     def examine(
         self, image: sitk.Image, target: str, by_hand: Needle | None = None, progress: Progress = no_progress
     ) -> Confirmation:
@@ -76,10 +88,8 @@ class BiopsyProcedure:
         case, plan = self.case.inserted(target), self._plan()[0]
         assert case.insertion is not None
         search = None if by_hand else find_needle(image, case.insertion.expected)
-        case, registration = (
-            case.with_needle(search.needle if search else by_hand),
-            plan.register(image, None, progress),
-        )
+        case = case.with_needle(search.needle if search else by_hand)
+        registration = plan.register(image, None, progress)
         if registration.valid:
             case = case.with_targets(plan.names, registration.move(plan.targets_ras_mm))
         moved_mm = max(np.linalg.norm(case.targets_ras_mm[n] - self.case.targets_ras_mm[n]) for n in plan.names)
@@ -91,7 +101,7 @@ class BiopsyProcedure:
         """Keep the image and the needle, and approve the registration if it is valid."""
         assert confirmation.case.insertion is not None
         if self.case.insertion is None:
-            record.keep_insertion(self.keeper, self.case.inserted(confirmation.case.insertion.target))
+            self.insert(confirmation.case.insertion.target)
         image = self.keeper.keep("confirmation volume", confirmation.image)
         (plan, planning), found = self._plan(), confirmation.registration
         transform, radii_mm = found.transform if found.valid else None, found.uncertainty_mm(plan.targets_ras_mm)

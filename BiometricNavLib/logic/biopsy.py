@@ -1,13 +1,11 @@
 """`logic.biopsy`: plan, calibrate, aim and confirm. See Docs/biopsy.md."""
 
 import os
-from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import ArrayLike
 
-from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic.availability import idle
 from BiometricNavLib.logic.biopsy_state import BiopsyState
 from BiometricNavLib.logic.dependencies import ensure_packages
@@ -39,12 +37,17 @@ def _doubted(logic: "ProcedureLogic") -> str:
 
 
 def _needle_in(logic: "ProcedureLogic") -> str:
-    return "" if logic.biopsy.case.insertion else "Give a confirmation image first."
+    return "" if logic.biopsy.case.insertion else "No needle is in."
+
+
+def _imaged(logic: "ProcedureLogic") -> str:
+    return (
+        "" if logic.biopsy.case.insertion and logic.biopsy.node("confirmation") else "Give a confirmation image first."
+    )
 
 
 def _needle_out(logic: "ProcedureLogic") -> str:
-    is_in = logic.biopsy.begun and logic.biopsy.case.insertion
-    return "The needle is still in: mark its target done, or retract it." if is_in else ""
+    return logic.biopsy.why_not_free
 
 
 def _needle_known(logic: "ProcedureLogic") -> str:
@@ -66,9 +69,9 @@ class Biopsy(BiopsyState):
         "doubt_calibration": (_begun,),
         "choose": (_begun, _needle_out),
         "confirm": (idle, _begun, _chosen, _calibrated, _decided),
-        "place_needle": (_begun, _needle_in),
+        "place_needle": (_begun, _imaged),
         "retract": (idle, _begun, _needle_in),
-        "mark_done": (idle, _begun, _needle_in, _decided, _needle_known),
+        "mark_done": (idle, _begun, _imaged, _decided, _needle_known),
         "move_patient": (
             idle,
             _needle_out,
@@ -110,12 +113,11 @@ class Biopsy(BiopsyState):
     def doubt_calibration(self) -> None:
         """The device has been moved."""
         self.logic.require("biopsy.doubt_calibration")
-        self.change(replace(self.case, doubt="The device has been moved: calibrate again."), keep=True)
+        self.change(self.case.device_moved(), keep=True)
 
     def choose(self, target: str) -> None:
         self.logic.require("biopsy.choose")
-        if target not in (names := self.case.targets_ras_mm):
-            raise InputError(f"There is no target {target!r}. The plan has: {', '.join(names) or 'none'}.")
+        self.case.target_ras_mm(target)
         self.change_settings(target=target)
         self.change(self.case)
         self.show()

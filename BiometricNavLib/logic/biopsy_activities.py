@@ -85,28 +85,27 @@ def accept_calibration(owner: Biopsy) -> None:
 
 
 def keep_calibration(owner: Biopsy) -> None:
-    assert owner.case.calibration is not None
-    case = owner.case.with_calibration(owner.case.calibration)
+    case = owner.case.calibration_kept()
     record.keep_calibration(owner.logic.history.keeper, case, None)
     owner.change(case, keep=True)
 
 
 def confirm(owner: Biopsy, volume: Any) -> Activity[None]:
-    logic, is_new = owner.logic, owner.case.insertion is None
-    case = owner.case.inserted(owner.target, owner.live_needle)
-    assert case.insertion is not None
+    logic, case = owner.logic, owner.inserted()
+    last = case.insertion
+    assert last is not None
     if volume is None:
-        volume = (yield from scan_virtual(owner, "confirmation", case.insertion.expected))[0]
+        volume = (yield from scan_virtual(owner, "confirmation", last.expected))[0]
     image = _take_volume(owner, "confirmation", volume)
-    search = find_needle(image, case.insertion.expected)
-    owner.needle_note, owner.registered = search.why_not, False
+    search = find_needle(image, last.expected)
+    _keep_plan(owner)
+    _keep_needle(owner)  # a correction of the last image's
+    owner.insert(case)
+    owner.needle_note = search.why_not
     owner.change(case.with_needle(search.needle))
     logic.show_step("confirm")
     owner.show()
-    _keep_plan(owner)
-    if is_new:
-        record.keep_insertion(logic.history.keeper, case)
-    logic.registration.set_needle(case.insertion.expected.direction_ras)
+    logic.registration.set_needle(last.expected.direction_ras)
     try:
         yield from registration_activities.register(logic.registration, image, None)
     except BiometricNavError:

@@ -55,7 +55,7 @@ def show_step(owner: "BiopsyState", step: str) -> None:
         if shown and len(shown.seen_ras_mm):
             centre_mm = shown.seen_ras_mm.mean(axis=0)
     elif step == "confirm" and case.insertion:
-        volume, width_mm = owner.node("confirmation"), 60.0
+        volume, width_mm = owner.node("confirmation") or volume, 60.0
         centre_mm = (case.insertion.actual or case.insertion.expected).tip_ras_mm
     views.show_volume("Biopsy", volume, centre_mm, width_mm)
     views.fit_3d(registration.targets)

@@ -39,6 +39,7 @@ class BiopsyState(Feature):
         self._settings = SettingsNode(logic.scene, BiopsySettings)
         self.change_settings = self._settings.change
         logic.registration.on_approved.append(self._on_approved)
+        logic.robot.on_lock.append(self._on_lock)
         self.reset()
 
     def reset(self) -> None:
@@ -86,8 +87,28 @@ class BiopsyState(Feature):
         return name if self._case and name in self._case.targets_ras_mm else ""
 
     @property
+    def why_not_free(self) -> str:
+        return self.case.why_not_free if self.begun else ""
+
+    @property
     def live_needle(self) -> "Needle | None":
         """From fresh encoder values, or else from where the robot says that it is."""
+        return self._reported_needle(None)
+
+    def inserted(self) -> "Case":
+        """The case as it would be with the chosen target's needle in."""
+        return self.case.inserted(self.target, self._reported_needle(self.target))
+
+    def insert(self, case: "Case") -> None:
+        from BiometricNavLib.engine.biopsy_record import keep_insertion
+
+        is_new, self.registered = self.case.insertion is None, False
+        self.change(case, keep=True)
+        if is_new:
+            keep_insertion(self.logic.history.keeper, case)
+
+    def _reported_needle(self, target: str | None) -> "Needle | None":
+        """With a `target`, a robot's needle is taken to have been pushed in as far as that."""
         from BiometricNavLib.biopsy.needle import Needle
         from BiometricNavLib.biopsy.transrectal import Transrectal
 
@@ -98,7 +119,7 @@ class BiopsyState(Feature):
             return case.device.needle_at(case.calibration, *(values[name] for name in _ENCODERS))
         is_placed = report.state in ("moving", "arrived", "locking", "manual") and not report.alarm
         if is_placed and report.needle_to_ras is not None and self._robots_calibration == case.calibration_number:
-            return Needle.at(report.needle_to_ras)
+            return case.robot_needle(target, report.needle_to_ras) if target else Needle.at(report.needle_to_ras)
         return None
 
     def node(self, part: str) -> Any:
@@ -168,7 +189,7 @@ class BiopsyState(Feature):
             self.views.choose("planning", registration.planning)
             self.change_settings(cores_mm={})
             doubt = "The planning volume has changed since the calibration: calibrate again, or keep it."
-            case = Case(case.device, {}, case.calibration, case.calibration_number, doubt)
+            case = Case(case.device, {}, case.calibration, case.calibration_number, doubt, case.insertion)
         targets = dict(zip(self.target_names(), registration.targets_ras_mm[:MOST_TARGETS], strict=False))
         old = case.targets_ras_mm
         if list(targets) != list(old) or not np.array_equal([*targets.values()], [*old.values()]):
@@ -197,6 +218,11 @@ class BiopsyState(Feature):
         case = case_from_dict(saved)
         self.proposal, self._shown = None, {}
         self.change(replace(case, doubt="The scene has been reopened: calibrate again, or keep the calibration."))
+
+    def _on_lock(self) -> None:
+        if self.begun and self.target and not self.case.why_not_calibrated:
+            self.views.choose("confirmation", None)
+            self.insert(self.inserted())
 
     def _on_approved(self) -> None:
         self.registered = True

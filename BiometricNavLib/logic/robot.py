@@ -33,12 +33,16 @@ def _aimable(logic: "ProcedureLogic") -> str:
     return logic.robot.why_no_aim
 
 
+def _unstarted(logic: "ProcedureLogic") -> str:
+    return logic.biopsy.why_not_free or _state("off", "emergency", advice="The robot has been started.")(logic)
+
+
 _STARTED = _state("ready", "aimed", "arrived", "manual", advice="Start the robot up first.")
 
 
 class Robot(Feature):
     NEEDS: ClassVar = {
-        "start_up": (_present, idle, _connected),
+        "start_up": (_present, idle, _connected, _unstarted),
         "send_target": (_present, idle, _connected, _STARTED, _aimable),
         "move": (_present, idle, _connected, _aimable, _state("aimed", advice="Send the target to the robot first.")),
         "manual": (_present, idle, _connected, _STARTED),
@@ -50,6 +54,8 @@ class Robot(Feature):
     def __init__(self, logic: "ProcedureLogic") -> None:
         super().__init__(logic)
         self.why_no_aim = _NO_TARGET
+        self.on_lock: list[Callable[[], None]] = []
+        """Called when the robot is told to lock at its target, for a needle to go in."""
         self._aim: dict[str, np.ndarray] = {}
 
     @property
@@ -72,7 +78,7 @@ class Robot(Feature):
             self._command("robot_withdraw")
 
     def start_up(self) -> None:
-        """The robot may move to its home position. This is also the only way out of an alarm."""
+        """The robot may move to its home position, so no needle may be in. This is also the only way out of an alarm."""
         self._begin("start_up", "robot_start_up")
 
     def send_target(self) -> None:
@@ -84,7 +90,11 @@ class Robot(Feature):
 
     def manual(self) -> None:
         """Lock the motors, so that the needle can be inserted by hand."""
+        report = self.report
         self._begin("manual", "robot_manual")
+        if report and report.state == "arrived":
+            for listener in self.on_lock:
+                listener()
 
     def halt(self) -> None:
         self.logic.require("robot.halt")

@@ -20,6 +20,16 @@ class _BiopsyForm(StepForm):
     def volume_missing(self) -> str:
         return "" if self.ui.volumeSelector.currentNode() or self.logic.biopsy.virtual else "Choose a volume first."
 
+    def closing_button(self, button: Any, action: str, *selectors: Any) -> None:
+        """It also empties the selectors, or the next needle or calibration could be taken from the old image."""
+
+        def close() -> None:
+            getattr(self.logic.biopsy, action)()
+            for selector in (self.ui.volumeSelector, *selectors):
+                selector.setCurrentNode(None)
+
+        self.button(button, f"biopsy.{action}", close)
+
     def _is_open(self) -> bool:
         return self.logic.settings.step == self.step and self.logic.biopsy.begun
 
@@ -88,7 +98,7 @@ class CalibrateForm(_BiopsyForm):
         )
         hint = "Not in use yet. Scroll through the slices: the green outlines must lie on the bright rods or markers."
         self.show_text(ui.hintLabel, lambda: hint if biopsy.proposal else "")
-        self.button(ui.acceptButton, "biopsy.accept_calibration")
+        self.closing_button(ui.acceptButton, "accept_calibration", ui.markersSelector)
         self.button(ui.rejectButton, "biopsy.reject_calibration")
         self.button(ui.doubtButton, "biopsy.doubt_calibration")
         self.button(ui.keepButton, "biopsy.keep_calibration")
@@ -153,9 +163,9 @@ class ConfirmForm(_BiopsyForm):
         self.show_case(ui.resultLabel, lambda case: [*case.needle_summary(), biopsy.needle_note])
         self.show_case(ui.hintLabel, self._hints)
         self.show_case(ui.doubtLabel, lambda case: [case.why_not_calibrated])
-        self.button(ui.doneButton, "biopsy.mark_done")
+        self.closing_button(ui.doneButton, "mark_done")
         self.button(ui.handButton, "biopsy.place_needle")
-        self.button(ui.retractButton, "biopsy.retract")
+        self.closing_button(ui.retractButton, "retract")
 
     def _hints(self, case: "Case") -> list[str]:
         if case.miss is None:

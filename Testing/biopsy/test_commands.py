@@ -22,12 +22,15 @@ def test_a_template_biopsy_from_the_command_line(patient, tmp_path, capsys, monk
     assert "Residual: 0.0" in run("calibrate b.bnav calibration.nrrd")
     assert "Calibrate the device first" in run("move b.bnav --target T1 --profile virtual-biopsy", 1)
     assert "T1: hole F, 0; depth 75.0 mm" in run("calibrate b.bnav calibration.nrrd --accept")
+    assert "T1: no current calibration" in run("doubt b.bnav")
+    assert "has been moved" in run("move b.bnav --target T1 --profile virtual-biopsy", 1)
+    assert "Calibration 2 is current" in run("keep b.bnav")
     assert "The robot is at T1" in run("move b.bnav --target T1 --profile virtual-biopsy")
+    assert "needle is in" in run("move b.bnav --target T2 --profile virtual-biopsy", 1)
     assert "confirmation image first" in run("done b.bnav", 1)
     assert re.search(
         r"Error at T1: .* \((1\.9|2\.[01]) across", run("confirm b.bnav confirmation.nrrd --target T1 --accept")
     )
-    assert "still in" in run("move b.bnav --target T2 --profile virtual-biopsy", 1)
     assert re.search(
         r"T1: done.*\nT2: hole E, -2; depth (69\.9|70\.[01]) mm; passes (1\.9|2\.[01])", run("done b.bnav")
     )

@@ -62,6 +62,13 @@ def test_the_template_gives_the_nearest_hole_and_the_depth_from_it():
     np.testing.assert_allclose(aim.needle.tip_ras_mm, placed(TRUTH, (10, -20, 108)))
 
 
+@given(st.floats(-100, 50), st.floats(-150, 150))
+def test_a_wrong_guess_at_which_way_the_frame_faces_reaches_no_target(template_mm, depth_mm):
+    device, target_mm = replace(TEMPLATE, first_hole_mm=(35, 25, template_mm)), placed(TRUTH, (10, 5, depth_mm))
+    right, wrong = (device.aim(Calibration(frame), target_mm) for frame in (TRUTH, TRUTH @ pose((0, 180, 0))))
+    assert not right.reachable or "towards" in wrong.why_not
+
+
 @pytest.fixture(scope="module")
 def markers():
     """The image, and the markers' centres. The dial is at 20 degrees, and the needle's angle is truly 37.6."""

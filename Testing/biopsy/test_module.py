@@ -35,6 +35,7 @@ def test_a_biopsy_by_clicks(desktop, module, patient):
     assert biopsy.views.find("Calibration overlay")
     assert biopsy.case.calibration is None
     press(desktop, ui.acceptButton)
+    assert ui.volumeSelector.currentNode() is None
     ui = open_step(desktop, module, "aim")
     desktop.wait_until(lambda: ui.settingsLabel.text.startswith("hole F, 0; depth 75.0 mm"))
     assert biopsy.views.find("Reachable region").GetPolyData().GetBounds()[4:] == pytest.approx((-70, 100), abs=0.1)
@@ -51,6 +52,7 @@ def test_a_biopsy_by_clicks(desktop, module, patient):
     biopsy.views.find("Actual needle").SetNthControlPointPositionWorld(1, 1, 0, 5)
     desktop.wait_until(lambda: re.search(r"Error at T1: (0\.9|1\.[01]) mm.*\nCorrected by hand", ui.resultLabel.text))
     press(desktop, ui.doneButton)
+    assert ui.volumeSelector.currentNode() is None
     assert (list(biopsy.case.done), biopsy.target, logic.settings.step) == (["T1"], "T2", "aim")
     with logic.history.keeper.read() as axes:
         assert [version.source for version in axes.versions("actual needle")] == ["image", "by hand"]
@@ -71,6 +73,17 @@ def test_the_manuals_example_aims_the_robot_only_while_the_calibration_is_curren
         action()
         logic.wait()
     np.testing.assert_allclose(biopsy.live_needle.tip_ras_mm, patient.targets_mm[1], atol=0.1)
+    assert "has been started" in logic.why_not("robot.start_up")
+    robot.manual()
+    logic.wait()
+    assert "needle is in" in logic.why_not("robot.send_target")
+    assert "confirmation image" in logic.why_not("biopsy.place_needle")
+    robot.emergency()
+    logic.wait(until=lambda: robot.report and robot.report.state == "emergency")
+    assert "needle is in" in logic.why_not("robot.start_up")
+    biopsy.retract()
+    robot.start_up()
+    logic.wait()
 
     names["targets"].SetNthControlPointPosition(1, 80, 0, 0)
     logic.poll()

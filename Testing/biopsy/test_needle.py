@@ -8,7 +8,7 @@ from BiometricNavLib.biopsy.needle_search import find_needle
 from BiometricNavLib.devices.biopsy_profile import load_device
 from BiometricNavLib.engine.biopsy_record import case_from_dict, case_to_dict
 from BiometricNavLib.errors import InputError
-from Testing.biopsy.phantoms import Canvas
+from Testing.biopsy.phantoms import Canvas, pose
 
 TIP_MM = np.array([1.0, -2, 6])
 
@@ -58,11 +58,15 @@ def test_a_robot_is_aimed_only_at_a_reachable_target_under_a_current_calibration
         case.robot_aim("near")
     case = case.with_calibration(Calibration(np.eye(4)))
     np.testing.assert_allclose(case.robot_aim("near")["target_to_ras"][:3, 2:].T, [(0, 0, 1), (0, 0, 100)])
+    between_holes = case.with_targets(["near"], [(2, -2, 100)])
+    np.testing.assert_allclose(between_holes.robot_aim("near")["target_to_ras"][:3, 3], (2, -2, 100))
+    not_pushed_in = pose(origin_mm=(1, 0, 40))
+    np.testing.assert_allclose(case.robot_needle("near", not_pushed_in).tip_ras_mm, (1, 0, 100))
     with pytest.raises(InputError, match="out of reach"):
         case.robot_aim("far")
     astray = case.inserted("near").with_needle(Needle.through((4, 0, 50), (4, 0, 100)))
     astray = case_from_dict(case_to_dict(astray))
-    with pytest.raises(InputError, match="still in"):
+    with pytest.raises(InputError, match="needle is in"):
         astray.robot_aim("near")
     for after in (astray.retracted(), astray.completed()):
         with pytest.raises(InputError, match=r"4\.0 mm from its expected path"):
