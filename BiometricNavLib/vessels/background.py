@@ -24,8 +24,8 @@ class Background:
         return cls(centred(np.eye(n_frames, dtype=np.float32)), np.zeros((0, n_frames), np.float32))
 
     @classmethod
-    def learn(cls, quiet: np.ndarray, moving: np.ndarray, least_rank: int) -> "Background":
-        """From (cells, frames) in which nothing stands out, and (samples, frames) of motion.
+    def learn(cls, quiet: np.ndarray, moving: np.ndarray, least_rank: int, boluses: np.ndarray) -> "Background":
+        """From (cells, frames) in which nothing stands out, (samples, frames) of motion, and signed vessel curves.
 
         Motion shows only at edges, so the covariance of the whole image would understate it.
         """
@@ -38,7 +38,7 @@ class Background:
         # Quiet cells understate it too, the more so the stronger it is.
         excess = (courses * np.where(variances > chance, variances**2 - variances, 0)) @ courses.T
         if len(moving):
-            courses = _main_courses(moving.astype(float), least_rank)
+            courses = _main_courses(moving.astype(float), least_rank, centred(boluses))
             excess += _CAUTION * (courses.T * ((moving @ courses.T) ** 2).mean(axis=0)) @ courses
         variances, courses = np.linalg.eigh(excess)
         whitener = centred(centred((courses / np.sqrt(1 + np.maximum(variances, 0))) @ courses.T).T)
@@ -71,15 +71,18 @@ class Background:
         return detectors / np.maximum((detectors * curves).sum(axis=-1, keepdims=True), 1e-20)
 
 
-def _main_courses(moving: np.ndarray, least_rank: int) -> np.ndarray:
+def _main_courses(moving: np.ndarray, least_rank: int, boluses: np.ndarray) -> np.ndarray:
     """The fewest courses that explain most samples. Samples that fit badly, as where a vessel crosses, count less."""
-    n_frames, weights = moving.shape[1], 1 / (moving**2).mean(axis=1)
-    most = max(min(n_frames // 3, len(moving) // 3), 1)
-    for rank in range(min(least_rank, most), most + 1):
+    n_frames, weights = moving.shape[1], 1 / np.maximum((moving**2).mean(axis=1), 1)
+    kept = np.ones(len(moving), bool)
+    for rank in range(1, max(min(n_frames // 3, len(moving) // 3), 1) + 1):
         for _ in range(4):
-            courses = np.linalg.eigh((moving.T * weights) @ moving)[1][:, : -rank - 1 : -1].T
-            misfit = ((moving - moving @ courses.T @ courses) ** 2).sum(axis=1) / (n_frames - 1 - rank)
+            courses = np.linalg.eigh((moving.T * weights * kept) @ moving)[1][:, : -rank - 1 : -1].T
+            rest = moving - moving @ courses.T @ courses
+            misfit = (rest**2).sum(axis=1) / (n_frames - 1 - rank)
             weights = np.maximum(misfit, 1.0) ** -1.5
-        if np.median(misfit) < 2:
+        # The next course must not be a vessel's.
+        kept &= (unit(rest) @ unit(boluses - boluses @ courses.T @ courses).T).max(axis=1, initial=0) < 0.85
+        if not kept.any() or (rank >= least_rank and np.median(misfit[kept]) < 2):
             break
     return courses

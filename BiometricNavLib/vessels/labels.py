@@ -12,6 +12,7 @@ from BiometricNavLib.vessels.run import Run
 
 _ALIKE = 0.95
 _FEWEST = 3
+_SAC_SDS = 8.0
 _ADDED_SDS = 4.0
 """A click that shows less has missed."""
 _SUDDEN_S, _SUDDEN_FALL = 0.5, 0.7
@@ -74,7 +75,7 @@ def label(
     new = votes @ np.clip(new_share(cells, samples.places, gauges, masks, radius), -0.5, 1.5)
     new -= votes @ np.minimum(2 * creep(cells, samples.places, background.whitener, radius), 0.35)
     # What a moving edge leaves once its main time courses are removed is a fine line, but it lies on that edge.
-    new[votes @ on_edges > 0.7] = 0
+    new = np.where(votes @ on_edges > 0.7, np.minimum(new, 0.3), new)
     agreement = signs * (votes @ signs)
     rejected = alike[:, removed].any(axis=1)
     possible = (new > 0.6) & (agreement > 0.5) & ~rejected & ~is_dot
@@ -90,7 +91,7 @@ def label(
     if added.any() and not (is_sure or polarity):
         sign = int(signs[added][samples.strengths[added].argmax()])
     bounded = votes @ (radius_mm <= _SAC_RADIUS_MM)
-    is_sac = possible & (bounded > 0.8)
+    is_sac = possible & (bounded > 0.8) & (samples.strengths > _SAC_SDS)
     is_vessel = (signs == sign) & (added | (on_lines | is_sac) & ~is_twitch & bool(is_sure or added.any()))
 
     # A vessel that runs along a bone's edge can pass for that edge's shift, but it leads into other vessels.

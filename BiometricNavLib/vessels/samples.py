@@ -52,16 +52,18 @@ def find_training(
     """
     verdicts = np.repeat([1, -1], [len(added), len(removed)])
     moving, edges, rank, sign, clear = np.zeros(0, int), np.zeros(0, int), 0, polarity, None
+    boluses = family[:0]
     responses, _ = _responses(cells, family, Background.still(len(run.times_s)))
     for done in range(_MOST_ROUNDS):
         progress("Finding samples", done / _MOST_ROUNDS)
-        background = _learn(cells, responses, moving, rank)
+        background = _learn(cells, responses, moving, rank, boluses)
         responses, spread = _responses(cells, family, background)
         places = np.concatenate([added, removed, _strongest(cells, responses / spread)])
         samples = _fitted(cells, family, background, places, sign)
         given = np.pad(verdicts, (0, len(places) - len(verdicts)))
         labels = label(run, cells, samples, background, polarity, given, near(cells, edges, 3).ravel()[places])
         vessels, sign = samples.only(labels.is_vessel), labels.polarity
+        boluses = np.vstack([boluses, sign * vessels.fits])
         clear = clear or vessels.only(_fit_alone(vessels))
         # A sample of motion that still shows contrast, once the motion is taken out, lies on a vessel.
         on_vessel = (np.abs(responses[moving] * sign) > _QUIET_SDS) & ~np.isin(moving, edges)
@@ -73,7 +75,7 @@ def find_training(
             break
         rank += 1
     if rank:
-        background = _learn(cells, responses, moving, rank)
+        background = _learn(cells, responses, moving, rank, boluses)
     assert clear is not None
     clear = clear.only(~near(cells, moving).ravel()[clear.places])
     sign = sign or int(np.sign(clear.signs.sum())) * (len(clear.signs) >= _FEWEST_CLEAR)
@@ -87,11 +89,11 @@ def near(cells: Cells, places: np.ndarray, tiles: int = 1) -> np.ndarray:
     return ndimage.maximum_filter(marked, tiles * _tile_side(cells) | 1)
 
 
-def _learn(cells: Cells, responses: np.ndarray, moving: np.ndarray, rank: int) -> Background:
+def _learn(cells: Cells, responses: np.ndarray, moving: np.ndarray, rank: int, boluses: np.ndarray) -> Background:
     quiet = cells.exposed & (ndimage.maximum_filter(np.abs(responses).reshape(cells.shape), 3) < _QUIET_SDS)
     if rank:
-        cells.remove_flicker(Background.learn(cells.changes.T[:0], cells.changes.T[moving], rank).whitener)
-    return Background.learn(cells.changes.T[cells.thinned(quiet)], cells.changes.T[moving], rank)
+        cells.remove_flicker(Background.learn(cells.changes.T[:0], cells.changes.T[moving], rank, boluses).whitener)
+    return Background.learn(cells.changes.T[cells.thinned(quiet)], cells.changes.T[moving], rank, boluses)
 
 
 def _fit_alone(samples: Samples) -> np.ndarray:
