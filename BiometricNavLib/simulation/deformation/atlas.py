@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.simulation.deformation.grids import blank_grid, image_like, smooth_mask, voxel_points
-from BiometricNavLib.simulation.deformation.pelvis import GLAND_RADII_MM
 
 N_MODES = 3
 MOST_SHAPES = 500
 WEIGHT_BOUND = 2.0
 """In standard deviations."""
 _SAMPLES_PER_RADIUS, _RADII_ACROSS = 10, 4.4
+_USUAL_RADII_MM = np.array([23.0, 14, 19])
 _BAND = 0.4
 """Distances are capped at this share of the mean radius, so that the modes describe the surface and not the corners."""
 
@@ -80,7 +80,7 @@ def synthetic_atlas(n_shapes: int = 12) -> ShapeAtlas:
     points_mm = np.moveaxis(voxel_points(grid), -1, 0)
 
     def made_up() -> sitk.Image:
-        right, anterior, superior = points_mm / (GLAND_RADII_MM * rng.uniform(0.85, 1.15, 3))[:, None, None, None]
+        right, anterior, superior = points_mm / (_USUAL_RADII_MM * rng.uniform(0.85, 1.15, 3))[:, None, None, None]
         taper, flatness, lean = rng.uniform((0.05, 0.05, 0.0), (0.3, 0.3, 0.3))
         anterior = anterior - lean * superior
         across = np.hypot(right, anterior * (1 - flatness * np.tanh(2 * anterior))) / (1 + taper * np.tanh(superior))

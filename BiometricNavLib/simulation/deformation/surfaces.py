@@ -44,7 +44,7 @@ def with_errors(coverage: sitk.Image, errors: Iterable[SegmentationError]) -> si
 def register_surfaces(planned: sitk.Image, current: sitk.Image) -> sitk.Transform:
     """From current to planning points: a versor and a translation, by gradient descent on mean squares.
 
-    The masks are blurred, which gives their surfaces a slope to descend.
+    The optimizer is that of the thesis's table 3-4. The masks are blurred, to give it a slope to descend.
     """
     fixed, moving = (
         sitk.SmoothingRecursiveGaussian(sitk.Cast(mask, sitk.sitkFloat32), 1.5) for mask in (current, planned)
@@ -55,8 +55,8 @@ def register_surfaces(planned: sitk.Image, current: sitk.Image) -> sitk.Transfor
     method.SetMetricAsMeanSquares()
     method.SetMetricFixedMask(sitk.Abs(fixed - 0.5) < 0.48)
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(0.5, 1e-3, 500, 0.9, gradientMagnitudeTolerance=1e-9)
-    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetOptimizerAsRegularStepGradientDescent(0.5, 1e-4, 400, 0.8, gradientMagnitudeTolerance=1e-9)
+    method.SetOptimizerScales([1] * 3 + [1e-4] * 3)
     method.SetShrinkFactorsPerLevel([_SAMPLING_MM])
     method.SetInitialTransform(transform)
     return method.Execute(fixed, moving)
