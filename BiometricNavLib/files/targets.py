@@ -125,6 +125,8 @@ def _table(path: Path) -> _Listed:
     if "defined" in plain:  # Slicer's own tables list points that are not placed yet
         rows &= table.numbers(plain.index("defined")) != 0
     names = table.cells[rows, named[0]].tolist() if named else [""] * rows.sum()
+    if names and names[-1].lower().strip(":") in ("total", "sum", "mean", "average"):
+        raise FileError(f"its last row, {names[-1]!r}, seems to be a summary and no target; remove or rename it.")
     return names, points_mm[rows], stated
 
 

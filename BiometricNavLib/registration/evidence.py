@@ -29,8 +29,10 @@ class Evidence:
     area_mm2: float
     """Of the current pixels with detail in the region."""
     similarity: float
+    chance: float
+    """The similarity that deliberately wrong alignments reach."""
     agreement: float
-    """Similarity, on a scale from what deliberately wrong alignments reach (0) to a perfect match (1)."""
+    """Similarity, on a scale from chance (0) to a perfect match (1)."""
     by_image: dict[int, float]
     """The agreement of each image that cuts the region, by its number from 1."""
     looseness: float
@@ -57,11 +59,14 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
     match = matcher.match(moved, learn_outliers=False)
     decoys = [matcher.match(moved + pair.scale * shift[:, None], learn_outliers=False) for shift in _DECOYS_MM]
     chance = np.mean([decoy.explained for decoy in decoys], axis=0)
-    weights = match.counted * pair.region.nearness(moved, 5.0) + 1e-12
-    similarity = float(np.average(match.explained, weights=weights))
-
+    near = match.counted * pair.region.nearness(moved, 5.0) + 1e-12
     numbers = matcher.patches.image_numbers[matcher.used // matcher.patches.values[0].size] + 1
-    areas_mm2 = np.bincount(numbers, weights) * matcher.patches.pixel_mm**2
+    areas = np.bincount(numbers, near)
+    # A void counts for little within its image, but a whole image that stands out keeps its full share.
+    weights = near * matcher.inliers
+    weights = weights * areas[numbers] / np.bincount(numbers, weights + 1e-30)[numbers]
+    similarity = float(np.average(match.explained, weights=weights))
+    areas_mm2 = areas * matcher.patches.pixel_mm**2
     gained, possible = (np.bincount(numbers, weights * (top - chance)) for top in (match.explained, 1.0))
     by_image = {int(n): float(gained[n] / possible[n]) for n in np.flatnonzero(areas_mm2 > LEAST_AREA_MM2)}
 
@@ -72,6 +77,7 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
         pair.scale,
         float(areas_mm2.sum()),
         similarity,
+        float(np.average(chance, weights=weights)),
         float(gained.sum() / possible.sum()),
         by_image,
         _looseness(pair, matcher, match, moved),

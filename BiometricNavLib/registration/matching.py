@@ -67,6 +67,11 @@ class Matcher:
         self.used = np.flatnonzero(self.weights > 0)
         self.points_ras_mm = patches.points_ras_mm.take(self.used, axis=1)
 
+    @property
+    def inliers(self) -> np.ndarray:
+        """Each pixel's weight, from 1 where it fits to 0 where it stands out."""
+        return self._inliers.take(self.used)
+
     def posed(self, pose: np.ndarray) -> np.ndarray:
         return pose[:3, :3].astype(np.float32) @ self.points_ras_mm + pose[:3, 3:].astype(np.float32)
 
@@ -118,7 +123,7 @@ class Matcher:
             self._inliers = 1 / (1 + np.square(misfit / _OUTLIER)) ** 2
         weights *= _independence(misfit * weights)
         overlap = float(counted.sum())
-        counted *= spread(detailed.astype(np.float32)) * self._inliers
+        counted *= spread(detailed.astype(np.float32))
         fields = weights * pull, weights * stiffness, spread(explained), counted
         pull, stiffness, explained, counted = (field.take(self.used) for field in fields)
         return Match(gradients, pull, stiffness, explained, counted, overlap)

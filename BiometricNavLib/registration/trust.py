@@ -37,8 +37,8 @@ def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool, 
 def _mismatches(evidence: Evidence, stray: int | None) -> Iterator[str]:
     if evidence.area_mm2 < LEAST_AREA_MM2:
         yield "The current images show too little of the region: they barely overlap it, or it has no detail."
-    # A large region is compared in coarser detail, in which different people look more alike.
-    needed = min(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.65)
+    # A large region is compared in coarser detail, in which different people look more alike; so do smooth images.
+    needed = min(max(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.8 * evidence.chance), 0.65)
     if evidence.agreement < needed:
         yield (
             f"The images do not match (agreement {max(evidence.agreement, 0):.0%}; {needed:.0%} is needed): "
@@ -65,7 +65,7 @@ def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]
 
 def _judged_percent(scale: float) -> int:
     """Slices cannot fix every corner of a whole volume; each point's own uncertainty tells which they do."""
-    return 95 if scale < 1.2 else 50
+    return 95 if scale < 1.2 else 25
 
 
 def second_opinion(default: Registration, found: sitk.Transform, rigid: sitk.Transform, region: Region) -> Registration:

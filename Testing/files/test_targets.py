@@ -48,6 +48,7 @@ def test_every_form_gives_the_same_ras_point(tmp_path, name, text, frame):
         ("a.csv", "r,a,s\n1,2,3\n", "LPS", "in RAS, not LPS"),
         ("a.csv", "r,a,s,x,y,z\n1,2,3,4,5,6\n", None, "exactly one set"),
         ("a.csv", "r,a,s\n1,2,3\n1,,3\n", None, "number 2 lacks"),
+        ("a.csv", "name,r,a,s\nApex,1,2,3\nTotal,1,2,3\n", None, "summary"),
         ("a.csv", "x px,y px,z px\n1,2,3\n", "RAS", "not all lengths"),
         ("a.fcsv", FCSV.format("2", "1,2"), None, "neither RAS nor LPS"),
         ("a.mrk.json", "[1]", None, "not a Slicer markups file"),
