@@ -15,12 +15,15 @@ class RigidMatcher:
     """Finds where the part of a `template` (rows, columns) that `weights` select lies in other images."""
 
     def __init__(self, template: np.ndarray, weights: np.ndarray, pixel_mm: tuple[float, float]) -> None:
-        self._levels = [_Level(template, weights, pixel_mm, blur_px) for blur_px in _BLURS_PX]
+        # Too much blur leaves a disc, which shows no rotation.
+        across_px = np.sqrt(np.count_nonzero(weights > 0.1))
+        blurs_px = [blur_px for blur_px in _BLURS_PX[:-1] if blur_px <= across_px / 16] + [_BLURS_PX[-1]]
+        self._levels = [_Level(template, weights, pixel_mm, blur_px) for blur_px in blurs_px]
 
     def __call__(self, image: np.ndarray, start: np.ndarray, *, near: bool = False) -> tuple[np.ndarray, float]:
         """The pose of the template's object in `image`, and the share of the template's variance left unexplained."""
         pose, unexplained = start, 1.0
-        for level in self._levels[near:]:
+        for level in self._levels[-2 if near else 0 :]:
             pose, unexplained = level.refine(image, pose)
         return pose, unexplained
 

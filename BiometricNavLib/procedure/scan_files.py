@@ -76,7 +76,7 @@ def open_scan(
 
 
 def _from_arrays(path: Path, beside: Recording | None, choices: ScanChoices) -> PairedScan:
-    with np.load(path) as arrays:
+    with path.open("rb") as file, np.load(file) as arrays:
         if missing := [name for name in ("readouts", "line_numbers", *["echoes"] * (not beside)) if name not in arrays]:
             raise FileError(
                 f"it holds no array named {missing[0]}" + "; give --echoes" * (missing[0] == "echoes") + "."

@@ -128,8 +128,9 @@ def _seen_from_plane(scan: KspaceScan, axes: MotionAxes, moved: np.ndarray) -> t
     known = np.isfinite(moved).all(axis=1)
     organ = np.array([axes.organ_to_scanner(step) for step in moved[known]])
     if scan.steered and scan.prescribed_to_ras is None and scan.planes_to_ras is not None:
-        # The planes followed the organ, so in its frame they all lie near the prescription.
-        in_organ = np.linalg.inv(organ) @ scan.planes_to_ras[known]
+        # The planes followed the organ, so in its frame they lie near the prescription, and nearest at rest.
+        resting = np.argsort(np.linalg.norm(moved[known], axis=1))[: len(organ) // 10 + 1]
+        in_organ = np.linalg.inv(organ[resting]) @ scan.planes_to_ras[known][resting]
         typical = np.abs(in_organ - np.median(in_organ, axis=0)).sum(axis=(1, 2)).argmin()
         scan = replace(scan, prescribed_to_ras=in_organ[typical])
     plane = scan.plane_to_ras

@@ -23,7 +23,7 @@ _MATRIX = 128
 _MOST_ROUNDS = 10
 _SETTLED_PIXELS = 0.02
 _MIN_REGION_PX = 8
-_MOST_RESIDUAL = 0.15  # of the motion, both as RMS
+_MOST_RESIDUAL = 0.1  # of the motion, both as RMS
 
 _Model = tuple[Polynomial, ...]
 
