@@ -221,7 +221,7 @@ class ProcedureLogic(LogicBase):
     def open_record(self, path: _Path | None = None) -> None:
         """Review a record: by default this procedure's, as far as it has come."""
         activities = self._prepare("open_record")
-        if not (path := path or self.settings.record_path):
+        if not (path := path or self.history.path or self.settings.record_path):
             raise InputError("There is no record yet: choose one to open.")
         self.begin("the record to open", activities.review_record(self, Path(path)))
 
