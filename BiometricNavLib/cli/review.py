@@ -63,7 +63,7 @@ def _described(placed: "Placed") -> dict[str, Any]:
         content = {"shape": content.pixels.shape, "ijk_to_ras": content.ijk_to_ras}
     elif version.kind == "surface":
         content = {"centre_ras_mm": content.vertices_ras_mm.mean(axis=0)}
-    shown = ("valid_s", "breathing", "uncertainty_mm", "disagreement_mm", "conflict")
+    shown = ("valid_s", "breathing", "uncertainty_mm", "disagreement_mm", "conflict", "doubt")
     return {
         "name": version.name,
         "original_s": version.original_s,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.logic.activity import Activity, in_worker
+from BiometricNavLib.logic.activity import Activity
 from BiometricNavLib.logic.availability import idle
 from BiometricNavLib.logic.browsing import MOTION, TOGETHER, VERSIONS, WAYS
 from BiometricNavLib.logic.dependencies import ensure_packages
@@ -42,7 +42,7 @@ def _own_record(logic: "ProcedureLogic") -> str:
 class History(Feature):
     NEEDS: ClassVar = {
         "browse": (_record_open,),
-        "export_report": (idle, _record_open),
+        "export_report": (idle, lambda logic: logic.why_not("scrub")),
         "trust": (_record_open, _own_record),
     }
 
@@ -157,12 +157,13 @@ class History(Feature):
         self.browse()
 
     def export_report(self, path: str | os.PathLike[str]) -> None:
-        """Write the record under review as one HTML file."""
+        """Write the record or recording under review as one HTML file."""
         self.logic.require("history.export_report")
         self.logic.begin("the report", self._report(Path(path).absolute()))
 
     def _report(self, path: Path) -> Activity[None]:
-        yield from in_worker("report_jobs.report", record=str(self.reviewed.record.path), path=str(path))
+        assert self.logic.review is not None
+        yield from self.logic.review.report(path)
         lines = [line for line in self.logic.settings.results.get("review", []) if not line.startswith("Report: ")]
         self.logic.keep_result("review", [*lines, f"Report: {path.name}"])
 

@@ -1,27 +1,34 @@
 """Looks back through a record, or through the track of a recording. Browsing changes nothing."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from BiometricNavLib.engine.cine_result import CINE, CineResult
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import plane_of
-from BiometricNavLib.logic.activity import Activity, Stage
+from BiometricNavLib.logic.activity import Activity, Stage, in_worker
 from BiometricNavLib.logic.browsing import NEWEST, TOGETHER
 from BiometricNavLib.logic.review_objects import ReviewedObjects
 from BiometricNavLib.procedure.breathing import Breath
 from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
 from BiometricNavLib.procedure.comparison import steering_errors
 from BiometricNavLib.procedure.engine_objects import FOCUS, PLANE, SCANS, TABLE, TARGET
+from BiometricNavLib.procedure.holdings import holdings
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.time_axes import TimeAxes, checked_time
+from BiometricNavLib.pseudoposition.bins import nearest_bin
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
 from BiometricNavLib.scene.review_views import LAYOUT, ReviewViews
+from BiometricNavLib.signals import ScanImage
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.table import MappingTable
 
 _PIECES_PER_POLL = 8
+_BINS = "cine bins"
 
 
 class Review:
@@ -53,6 +60,9 @@ class Review:
         self._views.show_time_cursor(self.valid_s)
         self.description = self._show_moment()
 
+    def report(self, path: Path) -> Activity[dict[str, Any]]:
+        raise NotImplementedError
+
     def hide(self) -> None:
         """Take out of the scene what only the review shows."""
 
@@ -67,12 +77,16 @@ class TrackReview(Review):
     def __init__(self, views: ProcedureScene, table: MappingTable, track: Track, times_s: np.ndarray | None) -> None:
         """Where the shots have no rising times, their numbers stand in."""
         super().__init__(views)
-        self._table = table
+        self._table, self._track, self._times_s = table, track, times_s
         if times_s is None or not np.all(np.diff(times_s) > 0):
             times_s = np.arange(len(track), dtype=float)
         self._plot = times_s, track.position_mm, track.similarity
         self.start_s = self.time_s = self.valid_s = float(times_s[0])
         self.end_s = float(times_s[-1])
+
+    def report(self, path: Path) -> Activity[dict[str, Any]]:
+        tracked = {"table": self._table.to_bytes(), "track": vars(self._track), "times_s": self._times_s}
+        return in_worker("report_jobs.track_report", path=str(path), **tracked)
 
     def _show_moment(self) -> str:
         (times_s, positions_mm, _), table = self._plot, self._table
@@ -82,7 +96,7 @@ class TrackReview(Review):
             return "Tracking was lost"
         pose = table.axes.organ_to_scanner(position_mm - table.reference_mm) if table.axes else None
         self._views.show_tracking("review", pose)
-        return _position_words(position_mm)
+        return _position_words(position_mm, table)
 
 
 class RecordReview(Review):
@@ -91,6 +105,9 @@ class RecordReview(Review):
         self.record = open_record(path)
         self.image, self.centre = SCANS, NEWEST
         self._own_views = views.add(ReviewViews)
+        self._cine = lru_cache(1)(
+            lambda table_id: CineResult.of_table(self.record, self.axes.breathing.table(table_id))
+        )
 
     def load(self) -> Activity[None]:
         """Read the catalogue, and the track's outline a piece at a time."""
@@ -125,19 +142,14 @@ class RecordReview(Review):
         self.start_s = math.floor(100 * min([0.0, *self.changes_s])) / 100
         self.end_s = math.ceil(100 * max([axes.end_s, *self.changes_s])) / 100
         kept = [NEWEST, *self.objects.image_names] if self.objects.image_names else []
-        self.images = [SCANS] * (SCANS in axes.names() or TABLE in axes.names() or not kept) + kept
+        self.images = [SCANS] * (SCANS in axes.names() or TABLE in axes.names() or not kept)
+        self.images += [_BINS] * bool(self.record.versions(*CINE)) + kept
 
     def summary(self) -> list[str]:
         counts = self.record.summary()
-        held = [f"{counts[name]:,} {name}" for name in ("echoes", "readouts", "images") if counts[name]]
-        held += [
-            f"{len(kept):,} {name}"
-            for name, kept in (("versions of objects", self.objects.versions), ("transforms", self.axes.links()))
-            if kept
-        ]
         return [
             f"Record: {self.end_s:.0f} s, {counts['state']}",
-            f"Holds: {', '.join(held) or 'nothing'}",
+            f"Holds: {holdings(self.axes)}",
             f"Gaps: {counts['gaps'] or 'none'}",
         ]
 
@@ -147,7 +159,7 @@ class RecordReview(Review):
             if choice is not None and choice not in offered:
                 raise InputError(f"Choose one of {', '.join(offered)}; not {choice!r}.")
         self.image, self.centre = image or self.image, centre or self.centre
-        self.layout = "" if self.image == SCANS else LAYOUT
+        self.layout = "" if self.image in (SCANS, _BINS) else LAYOUT
         self.show_all()
 
     def show_all(self) -> None:
@@ -160,6 +172,9 @@ class RecordReview(Review):
         if self.layout:
             self._own_views.set_others_aside()
 
+    def report(self, path: Path) -> Activity[dict[str, Any]]:
+        return in_worker("report_jobs.report", record=str(self.record.path), path=str(path))
+
     def hide(self) -> None:
         if not self._views.scene.IsClosing():
             self._own_views.clear()
@@ -170,7 +185,7 @@ class RecordReview(Review):
 
     def _show_moment(self) -> str:
         breath = self.axes.breathing.at(self.valid_s)
-        words = [*self._show_organ(breath), *self._show_scan()]
+        words = [*self._show_organ(breath), *(self._show_bin(breath) if self.image == _BINS else self._show_scan())]
         if self.valid_s == self.time_s:
             words += steering_errors(self.axes, self.time_s)
         self.objects.show(self.valid_s, self.time_s, self.image if self.layout else None, self.centre)
@@ -198,9 +213,20 @@ class RecordReview(Review):
         if not self._related or (breath.why_unknown and not (position and position.valid)):
             views.show_tracking("lost")
             return [breath.why_unknown or "No approved registration relates the two times"]
-        if position is None:
+        if position is None or position.table_id is None:
             return ["Not tracking"]
-        return [_position_words(position.position_mm), *["gate open"] * position.gate_open]
+        words = _position_words(position.position_mm, axes.breathing.table(position.table_id))
+        return [words, *["gate open"] * position.gate_open]
+
+    def _show_bin(self, breath: Breath) -> list[str]:
+        """Of the cine that came with the table then in force, the bin nearest to the position at the valid time."""
+        position = breath.position
+        cine = position and position.valid and self._cine(position.table_id)
+        if not (position and cine) or (number := nearest_bin(cine.fitted, position.position_mm)) is None:
+            self._views.hide_image()
+            return ["no bin belongs to this moment"]
+        self._views.show_image(ScanImage(cine.bins[number, None], cine.ijk_to_ras, 0), None)
+        return [f"cine bin {number}, not acquired then"]
 
     def _show_scan(self) -> list[str]:
         """An image that was not corrected rides on the organ only once the times differ, and if its breath is known."""
@@ -228,5 +254,7 @@ class RecordReview(Review):
         return content and (content.to_ras if name == PLANE else next(iter(content.ras_mm), None))
 
 
-def _position_words(position_mm: np.ndarray) -> str:
+def _position_words(position_mm: np.ndarray, table: MappingTable) -> str:
+    if table.in_plane:
+        return "Position {:.2f} mm along read, {:.2f} mm along phase, {:.2f}°".format(*position_mm)
     return f"Position {', '.join(f'{value:.2f}' for value in position_mm)} mm"

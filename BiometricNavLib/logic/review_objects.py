@@ -10,7 +10,7 @@ from BiometricNavLib.geometry import posed
 from BiometricNavLib.logic.browsing import NEWEST
 from BiometricNavLib.procedure import engine_objects
 from BiometricNavLib.procedure.carrying import Passage, anchors
-from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, rivals
+from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, rivals, time_words
 from BiometricNavLib.procedure.comparison import labelled, outcomes
 from BiometricNavLib.procedure.contents import Line, Pose
 from BiometricNavLib.procedure.time_axes import Placed, TimeAxes
@@ -55,24 +55,40 @@ class ReviewedObjects:
         for name in self._names_of("surface"):
             self._views.show_surface(name, *self._under_way(surfaces.get(name), valid_s, breath) or (None, None))
         if image:
-            images = [each for each in newest if each.kind == "image" and image in (NEWEST, each.name)]
+            images = [each for each in newest if each.kind == "image" and each.name == image]
+            images = images or [each for each in newest if each.is_acquired_image and image == NEWEST]
             chosen = [next((each for each in images[::-1] if each.slice_axis in (None, n)), None) for n in range(3)]
             shown = {each: self._under_way(each, valid_s, breath) for each in dict.fromkeys(chosen) if each}
             usual = [
                 *list(points["other"].values())[:1],
                 *list(points["planned"].values())[:1],
-                *points["actual"].values(),
+                *[points["actual"][label] for label in self._last_result(newest) if label in points["actual"]],
             ]
             through_mm = (points["other"] | points["actual"] | points["planned"]).get(
                 centre, usual[-1] if usual else None
             )
-            self._views.show_images([shown[each] if each else None for each in chosen], through_mm)
-            self.lines += [f"Image: {each.name} of {each.original_s:.1f} s" for each in shown if shown[each]]
+            if centre == NEWEST and all(each.anatomy is None for each in shown):
+                through_mm = None  # An image of a device need not cover the anatomy.
+            whole = any(each.anatomy is None for each in shown)
+            self._views.show_images([shown[each] if each else None for each in chosen], through_mm, whole=whole)
+            self.lines += [
+                f"Image: {each.name}, {time_words(each.original_s)}"
+                + "; a projection, of unknown orientation" * (each.role == "projection")
+                for each in shown
+                if shown[each]
+            ]
         if self._axes.state_at(ORGAN, valid_s) != self._axes.state_at(ORGAN, original_s) and (
             fixed := [each.version.name for each in placed if each.valid and each.version.anatomy is None]
         ):
             self.lines.append(f"Left where they were in the scanner: {', '.join(fixed)}")
+        doubts = dict.fromkeys(self._axes.doubt(version, valid_s) for version in newest if version.kind != "dictionary")
+        self.lines += [f"In doubt: {doubt}" for doubt in doubts if doubt]
         self._describe(placed, newest)
+
+    def _last_result(self, newest: list[ObjectVersion]) -> list[str]:
+        """The labels of the newest actual points, of which the last is the latest."""
+        actual = [each for each in newest if each.role == "actual" and each.kind in ("points", "line")]
+        return list(labelled(self._axes.content(actual[-1]))) if actual else []
 
     def _names_of(self, kind: str) -> list[str]:
         return list(dict.fromkeys(version.name for version in self.versions if version.kind == kind))

@@ -21,8 +21,10 @@ class ReviewForm(StepForm):
         self.button(
             ui.currentButton,
             "open_record",
-            needs=lambda: "" if logic.settings.record_path else "Nothing has been recorded yet.",
+            lambda: logic.open_record(logic.history.path),
+            lambda: "" if logic.history.path else "Nothing has been recorded yet.",
         )
+        ui.section.connect("contentsCollapsed(bool)", self._open_on_entry)
         self.button(
             ui.openButton,
             "open_record",
@@ -41,6 +43,19 @@ class ReviewForm(StepForm):
         self.show_text(ui.momentLabel, lambda: logic.review.description if logic.review else "")
         self.show_text(ui.temperatureLabel, lambda: logic.thermometry.display.reading.words if logic.reviewing else "")
         self.show_result("review")
+
+    def _open_on_entry(self, collapsed: bool) -> None:
+        """The operator who comes to this step sees the procedure up to now, unless something else is under review."""
+        logic, path = self.logic, self.logic.history.path
+        if (
+            collapsed
+            or logic.settings.step == self.step
+            or not (path and path.exists())
+            or logic.why_not("open_record")
+        ):
+            return
+        if logic.review is None or not logic.why_not("history.trust"):
+            self.attempt(lambda: logic.open_record(path))
 
     def _bind_times(self) -> None:
         ui, logic, history = self.ui, self.logic, self.logic.history

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from BiometricNavLib.geometry import posed
 from BiometricNavLib.procedure.contents import Image, Line, Points, Pose, Surface
@@ -94,6 +95,14 @@ def backward_field(
     node_to_ras = ijk_to_ras @ node_to_ijk
     nodes = posed(node_to_ras, np.indices(counts[::-1]).reshape(3, -1).T[:, ::-1])
     return (passage.back(nodes) - nodes).reshape(*counts[::-1], 3), node_to_ras
+
+
+def cut(image: Image, passage: Passage | None, ijk_to_ras: np.ndarray, shape: tuple[int, ...]) -> Image:
+    """Its magnitudes, carried onto one slice of (rows, columns). Without a passage it stays where it is."""
+    places = posed(ijk_to_ras, np.indices((1, *shape)).reshape(3, -1).T[:, ::-1])
+    kji = posed(np.linalg.inv(image.ijk_to_ras), passage.back(places) if passage else places)[:, ::-1]
+    magnitudes = np.abs(image.pixels.astype(np.result_type(image.pixels, np.float32)))
+    return Image(map_coordinates(magnitudes, np.nan_to_num(kji, nan=-1).T, order=1).reshape(1, *shape), ijk_to_ras)
 
 
 def _resampled(image: Image, passage: Passage) -> Image:

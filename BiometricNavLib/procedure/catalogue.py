@@ -13,7 +13,12 @@ ORGAN = "organ"
 """The anatomy that tracked breathing moves."""
 BEFORE_START = -1.0
 """An original time for what was acquired before the procedure. Only a registration relates it to later times."""
-ROLES = ("", "planned", "actual")
+ROLES = ("", "planned", "actual", "projection")
+"""The last is for an image whose place and orientation in the patient are unknown."""
+
+
+def time_words(time_s: float) -> str:
+    return "before the start" if BEFORE_START <= time_s < 0 else f"{time_s:,.1f} s"
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,14 @@ class ObjectVersion:
         times: dict[str, Any] = {name: stored.time_s for name in ("original_s", "frame_s") if entry[name] is None}
         return cls(stored.id, stored.name, stored.time_s, **entry | times)
 
+    @property
+    def is_acquired_image(self) -> bool:
+        """Unlike a mask, say, which was drawn on another image."""
+        return self.kind == "image" and self.frame_s == self.original_s
+
+    def __repr__(self) -> str:
+        return f"<{self.name}, {time_words(self.original_s)}>"
+
 
 @dataclass(frozen=True)
 class Link:
@@ -79,7 +92,13 @@ class Link:
         return min(self.start_s, self.end_s), max(self.start_s, self.end_s)
 
     def words(self) -> str:
-        return f"{self.source}, {self.start_s:.1f} to {self.end_s:.1f} s, within {self.uncertainty_mm:.1f} mm"
+        return f"{self.source}, {self.span_words()}" + f", within {self.uncertainty_mm:.1f} mm" * bool(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<{self.words()}; {self.state}>"
+
+    def span_words(self) -> str:
+        return f"{time_words(self.start_s)} to {time_words(self.end_s)}"
 
 
 def settled(links: list[Link], decisions: dict[int, tuple[int, str]]) -> list[Link]:

@@ -25,6 +25,8 @@ class Outcome:
     """NaN if the plan could not be carried to that time."""
     across_mm: float
     """From the planned point to a line's axis; NaN for a point."""
+    doubt: str = ""
+    """Why the planned place may be wrong."""
 
     @property
     def error_mm(self) -> float:
@@ -34,7 +36,8 @@ class Outcome:
         if math.isnan(self.error_mm):
             return f"{self.label}, {self.actual.name}: cannot be related to the plan"
         across = f", {self.across_mm:.1f} mm across" * math.isfinite(self.across_mm)
-        return f"{self.label}, {self.actual.name}: {self.error_mm:.1f} mm from the plan{across}"
+        doubt = self.doubt and f" ({self.doubt})"
+        return f"{self.label}, {self.actual.name}: {self.error_mm:.1f} mm from the plan{across}{doubt}"
 
 
 def labelled(content: object) -> dict[str, np.ndarray]:
@@ -54,16 +57,18 @@ def outcomes(axes: TimeAxes, actual: ObjectVersion) -> list[Outcome]:
     plan_of = {label: plan for plan in plans for label in labelled(axes.content(plan))}
     content, found = axes.content(actual), []
     placed = {
-        plan: labelled(axes.place(plan, actual.frame_s, at_rest=actual.at_rest and actual.anatomy is not None).content)
+        plan: axes.place(plan, actual.frame_s, at_rest=actual.at_rest and actual.anatomy is not None)
         for plan in {plan_of[label] for label in labelled(content) if label in plan_of}
     }
+    planned_mm = {plan: labelled(each.content) for plan, each in placed.items()}
     for label, point in labelled(content).items():
-        if label in plan_of:
-            planned, across_mm = placed[plan_of[label]].get(label, np.full(3, np.nan)), math.nan
+        if plan := plan_of.get(label):
+            planned, across_mm = planned_mm[plan].get(label, np.full(3, np.nan)), math.nan
             if isinstance(content, Line):
                 axis = content.tip_ras_mm - content.entry_ras_mm
                 across_mm = float(np.linalg.norm(np.cross(planned - point, axis)) / np.linalg.norm(axis))
-            found.append(Outcome(label, actual, point, planned, across_mm))
+            conflict = f"sources disagree by {placed[plan].disagreement_mm:.1f} mm" * placed[plan].conflict
+            found.append(Outcome(label, actual, point, planned, across_mm, placed[plan].doubt or conflict))
     return found
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.arrays import numeric_array, real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import checked_point, checked_pose
-from BiometricNavLib.procedure.writer import to_json
+from BiometricNavLib.procedure.writer import storable, to_json
 
 _ALIGNMENT = 16
 
@@ -41,14 +42,16 @@ class Points:
     ras_mm: np.ndarray
     """(points, 3)"""
     labels: tuple[str, ...] = ()
-    """One a point; by default their numbers, from 1."""
+    """One a point; by default their numbers, from 1. One that is repeated is numbered: "T", "T (2)"."""
 
     def __post_init__(self) -> None:
         ras_mm = _rows("Points", self.ras_mm)
-        labels = tuple(map(str, self.labels)) or tuple(str(number + 1) for number in range(len(ras_mm)))
+        labels = tuple(storable(str(label)) for label in self.labels) or tuple(
+            str(number + 1) for number in range(len(ras_mm))
+        )
         if isinstance(self.labels, str) or len(labels) != len(ras_mm):
             raise InputError(f"Give a list of {len(ras_mm)} labels, one for each point.")
-        _set(self, ras_mm=ras_mm, labels=labels)
+        _set(self, ras_mm=ras_mm, labels=_distinct(labels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class Line:
         entry, tip = checked_point("A line's entry", self.entry_ras_mm), checked_point("A line's tip", self.tip_ras_mm)
         if np.array_equal(entry, tip):
             raise InputError("A line's entry and tip must differ.")
-        _set(self, entry_ras_mm=entry, tip_ras_mm=tip, label=str(self.label))
+        _set(self, entry_ras_mm=entry, tip_ras_mm=tip, label=storable(str(self.label)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +178,16 @@ def unpack(data: bytes) -> dict[str, np.ndarray]:
         arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
         offset += arrays[name].nbytes
     return arrays
+
+
+def _distinct(labels: tuple[str, ...]) -> tuple[str, ...]:
+    taken, counts, distinct = set(labels), Counter[str](), []
+    for label in labels:
+        counts[label] += 1
+        while counts[label] > 1 and f"{label} ({counts[label]})" in taken:
+            counts[label] += 1
+        distinct.append(f"{label} ({counts[label]})" if counts[label] > 1 else label)
+    return tuple(distinct)
 
 
 def _rows(name: str, values: ArrayLike) -> np.ndarray:

@@ -45,6 +45,15 @@ _TICK_S = 1e-3
 When = ObjectVersion | Sequence[ObjectVersion] | float
 
 
+def _anatomy_of(*whens: When | None) -> str:
+    """That of any versions among them; the organ if they name none."""
+    each = [one for when in whens for one in (when if isinstance(when, Sequence) else [when])]
+    named = {one.anatomy for one in each if isinstance(one, ObjectVersion) and one.anatomy}
+    if len(named) > 1:
+        raise InputError(f"Say which anatomy moved: these versions are of {' and '.join(sorted(named))}.")
+    return named.pop() if named else ORGAN
+
+
 class Keeper:
     """Each call returns once what it adds is on disk. `command` is that of the engine which is writing the record."""
 
@@ -79,7 +88,7 @@ class Keeper:
         name: str,
         content: Any,
         *,
-        anatomy: str | None = ORGAN,
+        anatomy: str | None = "",
         on: ObjectVersion | None = None,
         original_s: float | None = None,
         at_rest: bool | None = None,
@@ -92,17 +101,24 @@ class Keeper:
         """Add a version of the object called `name`; `ObjectVersion` explains the arguments.
 
         Its coordinates are those of the version that it was drawn `on`, or else of the anatomy at `original_s`, which
-        is now by default. They are taken to be at rest, except for a stream's, which has its own times.
+        is now by default. They are taken to be at rest, except for a stream's, which has its own times. Its
+        anatomy is by default that of `on`, or else the organ.
         """
         content = contents.as_content(content)
         if not isinstance(name, str) or not name.strip() or name in engine_objects.NAMES:
             raise InputError(f"An object needs a name, other than the engine's {', '.join(engine_objects.NAMES)}.")
         if role not in ROLES:
-            raise InputError(f"A role is planned, actual or empty; not {role!r}.")
+            raise InputError(f"A role is {', '.join(ROLES[1:])} or empty; not {role!r}.")
+        if on is not None and not isinstance(on, ObjectVersion):
+            raise InputError(f"An object is drawn on one version, as `keep` returned it; not a {type(on).__name__}.")
+        if anatomy == "":
+            anatomy = _anatomy_of(on)
         if is_stream := isinstance(content, contents.Samples):
             original_s = content.times_s[0]
         original_s = None if original_s is None else checked_time("The original time", original_s)
         kind, data = contents.to_bytes(content)
+        if original_s == BEFORE_START and anatomy and kind != "dictionary":
+            original_s = max(on.original_s, BEFORE_START) if on else self._before_start(anatomy, kind)
         entry = {
             "original_s": original_s,
             "kind": kind,
@@ -110,7 +126,7 @@ class Keeper:
             "frame_s": original_s if on is None else self._frame(on)[0],
             "at_rest": (on.at_rest if on else not is_stream) if at_rest is None else bool(at_rest),
             "role": role,
-            "source": str(source),
+            "source": storable(str(source)),
             "uncertainty_mm": uncertainty_mm and positive_number("uncertainty_mm", uncertainty_mm),
             "override": bool(override),
             "lasts_s": np.ptp(content.times_s) if is_stream else 0.0,
@@ -136,7 +152,8 @@ class Keeper:
 
         `options` are uncertainty_mm, anatomy, approved, override and details; see `Link`.
         """
-        matrix = contents.checked_affine("A motion", start_to_end)
+        if np.linalg.det(matrix := contents.checked_affine("A motion", start_to_end)) < 0:
+            raise InputError("A motion cannot mirror the anatomy: check the signs of its matrix.")
         return self._keep_link(start, end, Motion((np.linalg.inv(matrix),)), source=source, **options)
 
     def approve(self, link: Link) -> None:
@@ -171,7 +188,7 @@ class Keeper:
         *,
         source: str,
         uncertainty_mm: float = math.nan,
-        anatomy: str = ORGAN,
+        anatomy: str = "",
         approved: bool = False,
         override: bool = False,
         details: dict[str, Any] | None = None,
@@ -181,6 +198,7 @@ class Keeper:
             raise InputError("A motion needs two different times.")
         if not isinstance(anatomy, str):
             raise InputError("A motion needs the name of the anatomy that moved.")
+        anatomy = anatomy or _anatomy_of(start, end)
         if motion:
             uncertainty_mm = float(np.clip(positive_number("uncertainty_mm", uncertainty_mm), *_UNCERTAINTIES_MM))
         if motion and anatomy == ORGAN and not (start_at_rest and end_at_rest):
@@ -190,13 +208,24 @@ class Keeper:
         entry = {
             "start_s": start_s,
             "end_s": end_s,
-            "source": str(source),
+            "source": storable(str(source)),
             "uncertainty_mm": uncertainty_mm if motion else 0.0,
             "override": bool(override),
             "details": dict(details or {}),
             "state": "rejected" if motion is None else "approved" if approved else "pending",
         }
         return Link.read(*self._store(LINK, storable(anatomy), entry, motion.to_bytes() if motion else b""))
+
+    def _before_start(self, anatomy: str, kind: str) -> float:
+        """Each earlier image gets a time of its own, since two examinations do not share their coordinates."""
+        with self.read() as axes:
+            kept = [each for each in axes.kept() if each.anatomy == anatomy]
+        times_s = [each.frame_s for each in kept if each.is_acquired_image and BEFORE_START <= each.frame_s < 0]
+        if kind == "image" and times_s:
+            return max(times_s) / 2
+        if len(times_s) > 1:
+            raise InputError("There are several images from before the start: say which one this was drawn `on`.")
+        return BEFORE_START
 
     def _frame(self, when: When) -> tuple[float, bool]:
         """Its time, and whether it is at rest. Several slices hold from the first."""

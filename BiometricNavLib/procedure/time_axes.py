@@ -17,9 +17,19 @@ from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure import contents
 from BiometricNavLib.procedure.breathing import FRESH_S, Breath, Breathing
 from BiometricNavLib.procedure.carrying import Passage, anchors, moved
-from BiometricNavLib.procedure.catalogue import CONTENT, DECISION, LINK, OBJECT, ORGAN, Link, ObjectVersion, settled
+from BiometricNavLib.procedure.catalogue import (
+    CONTENT,
+    DECISION,
+    LINK,
+    OBJECT,
+    ORGAN,
+    Link,
+    ObjectVersion,
+    settled,
+    time_words,
+)
 from BiometricNavLib.procedure.contents import Points, Pose, Samples
-from BiometricNavLib.procedure.engine_objects import EngineObjects
+from BiometricNavLib.procedure.engine_objects import NAMES, EngineObjects
 from BiometricNavLib.procedure.motion import Motion
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.routes import States, reconcile
@@ -52,6 +62,8 @@ class Placed:
     conflict: bool = False
     """Whether that is more than their uncertainties explain."""
     links: list[Link] = field(default_factory=list)
+    doubt: str = ""
+    """See `TimeAxes.doubt`."""
 
     @property
     def valid(self) -> bool:
@@ -100,6 +112,11 @@ class TimeAxes:
         versions = filter(None, (self.version_at(name, original_s) for name in self._rows))
         return sorted(versions, key=lambda version: (version.original_s, version.id))
 
+    def kept(self) -> list[ObjectVersion]:
+        """All versions of all objects other than the engine's, in order of original time."""
+        versions = (version for name, row in self._rows.items() if name not in NAMES for version in row)
+        return sorted(versions, key=lambda version: (version.original_s, version.id))
+
     def content(self, version: ObjectVersion) -> Any:
         """As it was kept. Of a stream, its whole interval."""
         return (self._images if version.kind == "image" else self._others)(version)
@@ -145,7 +162,19 @@ class TimeAxes:
             disagreement_mm=float(carried.disagreement_mm.max(initial=0)),
             conflict=bool(carried.conflict.any()),
             links=passage.route.links,
+            doubt=self.doubt(version, valid_s),
         )
+
+    def doubt(self, version: ObjectVersion, valid_s: float) -> str:
+        """Why it may be misplaced: between the two times the anatomy was last seen in images that no link reaches."""
+        first_s, last_s = sorted((version.frame_s, valid_s))
+        links = self.links(version.anatomy) if version.anatomy else []
+        seen_s = max((link.span_s[1] for link in links if first_s < link.span_s[1] <= last_s), default=None)
+        there = [link for link in links if seen_s in link.span_s]
+        if seen_s is None or any(link.state == "approved" for link in there):
+            return ""
+        state = there[-1].state if there[-1].digest else "not valid"
+        return f"the registration at {time_words(seen_s)} is {state}, so its motion is left out"
 
     def element(self, what: str | ObjectVersion, original_s: float | None = None) -> Element:
         """What is stored for that original time, unmoved."""

@@ -14,9 +14,9 @@ from BiometricNavLib.reports.style import BLUE, GREY, ORANGE, RED, panels
 
 GREEN = "#2e9460"
 ROWS_AT_A_TIME = 32_768
-_MOST_LINES = 100
+_MOST_LINES = 300
 _LONGEST_LINE = 300
-_ROUTINE = ("action", "state", "robot")
+_ROUTINE = {"action": 1, "state": 2, "robot": 3}
 _LANES = {
     "Navigators": GREY,
     "Imaging": GREY,
@@ -55,6 +55,8 @@ def _change(event: Event) -> tuple[str, str | None] | None:
     """What the event changes, and the lane that shows it from then on."""
     details = event.details
     match event.kind:
+        case "state" if details.get("reason") == "no echoes yet":  # Waiting for the first is not a loss.
+            return "state", None
         case "state":
             return "state", _STATE_LANES.get(details.get("state", ""))
         case "gate":
@@ -95,24 +97,23 @@ def timeline_section(record: Record, spans: Spans, gaps: list[Gap]) -> Section:
 
 
 def losses_section(record: Record, spans: Spans, events: list[Event]) -> Section:
-    """Each time that tracking was lost or went stale, other than in waiting for its first echo."""
+    """Each time that tracking was lost or went stale."""
     states = {event.time_s: event.details for event in events if event.kind == "state"}
     rows, total_s = [["From (s)", "For (s)", "Cause"]], 0.0
     for start_s, end_s in spans.get("Lost or stale", []):
         state, end_s = states[start_s], min(end_s, record.duration_s)
-        if state["reason"] != "no echoes yet":
-            cause = state["state"] + f": {state['reason']}" * bool(state["reason"])
-            rows.append([f"{start_s:,.2f}", f"{end_s - start_s:,.2f}", cause])
-            total_s += end_s - start_s
+        cause = state["state"] + f": {state['reason']}" * bool(state["reason"])
+        rows.append([f"{start_s:,.2f}", f"{end_s - start_s:,.2f}", cause])
+        total_s += end_s - start_s
     if len(rows) == 1:
         return Section("Losses of tracking", "None.")
     return Section("Losses of tracking", facts=[f"In all: {len(rows) - 1:,}, for {total_s:,.1f} s"], table=rows)
 
 
 def log_section(events: Iterable[Event], gaps: list[Gap]) -> Section:
-    """If there are too many to list, alarms, gaps and tasks go before the routine ones."""
-    entries = [(event.kind in _ROUTINE, event.time_s, text) for event in events for text in _describe(event)]
-    entries += [(False, gap.start_s, f"Gap of {gap.count:,} {gap.stream}. {gap.cause}") for gap in gaps]
+    """If there are too many to list, alarms, gaps and tasks go first, then the operator's actions."""
+    entries = [(_ROUTINE.get(event.kind, 0), event.time_s, text) for event in events for text in _describe(event)]
+    entries += [(0, gap.start_s, f"Gap of {gap.count:,} {gap.stream}. {gap.cause}") for gap in gaps]
     shown = sorted(sorted(entries)[:_MOST_LINES], key=lambda entry: entry[1])
     text = "" if entries else "None."
     if len(shown) < len(entries):

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.geometry import direction_ras, plane_of
+from BiometricNavLib.procedure.contents import Image
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.reports.page import Section
 from BiometricNavLib.reports.style import BLUE, GREY, RED, panels
@@ -23,7 +25,7 @@ _MOST_PIXELS = 1024
 class Upright:
     """One slice in radiological convention: the patient's left on the right, and the head or the front at the top."""
 
-    magnitudes: np.ndarray
+    values: np.ndarray
     """(rows from the top, columns from the left)."""
     width_mm: float
     height_mm: float
@@ -35,7 +37,7 @@ class Upright:
     """(2, 3): unit vectors, rightward and upward."""
 
     @classmethod
-    def of(cls, image: ScanImage) -> "Upright":
+    def of(cls, image: ScanImage | Image) -> "Upright":
         """The middle slice, only flipped and transposed, so that an oblique one is not resampled."""
         pixels, (across, along) = image.pixels[len(image.pixels) // 2], image.ijk_to_ras[:3, :2].T
         letters = _RIGHT_AND_DOWN[np.abs(np.cross(across, along)).argmax()]
@@ -47,7 +49,7 @@ class Upright:
         pixels = pixels[::row_step, ::column_step]
         stride = (max(pixels.shape) - 1) // _MOST_PIXELS + 1
         return cls(
-            np.nan_to_num(np.abs(pixels[::stride, ::stride].astype(complex)), posinf=0),
+            pixels[::stride, ::stride].astype(complex),
             width_mm,
             height_mm,
             _OPPOSITE[letters[0]],
@@ -55,6 +57,14 @@ class Upright:
             plane_of(image.ijk_to_ras, image.pixels.shape)[:3, 3],
             np.array([direction_ras(column_step * across), direction_ras(-row_step * along)]),
         )
+
+    @property
+    def magnitudes(self) -> np.ndarray:
+        return np.nan_to_num(np.abs(self.values), posinf=0)
+
+    @property
+    def extent_mm(self) -> tuple[float, float, float, float]:
+        return -self.width_mm / 2, self.width_mm / 2, -self.height_mm / 2, self.height_mm / 2
 
     def place_mm(self, point_ras_mm: ArrayLike) -> np.ndarray:
         """Where a point is drawn."""
@@ -64,31 +74,41 @@ class Upright:
     def white(self) -> float:
         return float(np.quantile(self.magnitudes, 0.998)) or 1.0
 
-    def draw(self, panel: Axes, white: float | None = None) -> None:
+    def draw(self, panel: Axes, white: float | None = None, *, letters: bool = True) -> None:
         """The panel's units become millimetres from the image's centre, rightward and upward."""
-        x, y = self.width_mm / 2, self.height_mm / 2
         panel.imshow(
-            self.magnitudes, "gray", vmin=0, vmax=white or self.white, extent=(-x, x, -y, y), interpolation="lanczos"
+            self.magnitudes, "gray", vmin=0, vmax=white or self.white, extent=self.extent_mm, interpolation="lanczos"
         )
         panel.set(xticks=[], yticks=[], frame_on=False)
-        for letter, place in ((self.left, (0.035, 0.5)), (self.top, (0.5, 0.96))):
+        for letter, place in ((self.left, (0.035, 0.5)), (self.top, (0.5, 0.96))) if letters else ():
             panel.annotate(letter, place, xycoords="axes fraction", color="gold", ha="center", va="center")
+
+
+def spread(count: int, most: int) -> list[int]:
+    """At most so many of `count` numbers, evenly from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
+
+
+def gallery(count: int) -> tuple[Figure, np.ndarray]:
+    """A figure of so many panels, four to a row."""
+    n_rows = -(-count // _N_COLUMNS)
+    figure, cells = panels(n_rows, _N_COLUMNS, 3 * n_rows)
+    for panel in cells[count:]:
+        panel.remove()
+    return figure, cells[:count]
 
 
 def images_section(record: Record) -> Section:
     """A few of the record's images, evenly spread. It must hold one."""
     images = record.images
-    rows = np.unique(np.linspace(0, len(images) - 1, _N_SAMPLES).round().astype(int))
-    n_rows = -(-len(rows) // _N_COLUMNS)
-    figure, axes = panels(n_rows, _N_COLUMNS, 3 * n_rows)
-    for panel, stored in zip(axes, map(images.item, rows.tolist()), strict=False):
+    rows = spread(len(images), _N_SAMPLES)
+    figure, axes = gallery(len(rows))
+    for panel, stored in zip(axes, map(images.item, rows), strict=True):
         Upright.of(stored.image).draw(panel)
         state, colour = ("corrected", BLUE) if stored.corrected else ("not corrected", GREY)
         if stored.lost:
             state, colour = f"{state}, in doubt", RED
         panel.set_title(f"{stored.time_s:,.1f} s, {state}", color=colour, fontsize=11)
-    for panel in axes[len(rows) :]:
-        panel.remove()
     text = (
         f"{len(rows)} of {len(images):,}, in radiological convention. An image is in doubt if tracking was lost, "
         "or the plane or its correction was changed, during it or just before."

@@ -1,57 +1,103 @@
 """The objects that were kept in a record, and the transforms between their times."""
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from BiometricNavLib.procedure import engine_objects
-from BiometricNavLib.procedure.catalogue import Link
+from BiometricNavLib.procedure.carrying import Passage, cut
+from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, time_words
+from BiometricNavLib.procedure.contents import Image
 from BiometricNavLib.procedure.time_axes import TimeAxes
+from BiometricNavLib.procedure.writer import storable
 from BiometricNavLib.reports.history import listed
-from BiometricNavLib.reports.images import Upright
+from BiometricNavLib.reports.images import Upright, gallery, spread
 from BiometricNavLib.reports.page import Section, millimetres
-from BiometricNavLib.reports.style import panels
-from BiometricNavLib.signals import ScanImage
 
-_MOST_IMAGES, _N_COLUMNS = 12, 4
+_MOST_IMAGES, _MOST_OVERLAID = 12, 3
 
 
 def object_sections(axes: TimeAxes) -> list[Section]:
-    names = [name for name in axes.names() if name not in engine_objects.NAMES]
-    sections = [_links_section(axes, names)] if axes.links() else []
-    if images := [version for name in names for version in axes.versions(name) if version.kind == "image"]:
-        images.sort(key=lambda version: version.original_s)
-        shown = [images[row] for row in np.unique(np.linspace(0, len(images) - 1, _MOST_IMAGES).round().astype(int))]
-        n_rows = -(-len(shown) // _N_COLUMNS)
-        figure, cells = panels(n_rows, _N_COLUMNS, 3 * n_rows)
-        for panel, version in zip(cells, shown, strict=False):
-            image = axes.content(version)
-            Upright.of(ScanImage(image.pixels, image.ijk_to_ras, 0)).draw(panel)
-            panel.set_title(f"{version.name[:24]}, {version.original_s:,.1f} s", fontsize=11, parse_math=False)
-        for panel in cells[len(shown) :]:
-            panel.remove()
-        text = f"The middle slices of {len(shown)} of {len(images):,}, as acquired, in radiological convention."
-        sections.append(Section("Kept images", text, picture=figure))
-    rows = [["Object", "Time (s)", "Kind", "Source", "Details"]]
-    for version in sorted((each for name in names for each in axes.versions(name)), key=lambda each: each.original_s):
+    kept = axes.kept()
+    sections = [_links_section(axes, kept)] if axes.links() else []
+    if images := [version for version in kept if version.kind == "image"]:
+        sections.append(_images_section(axes, images))
+    return [*sections, _versions_section(axes, kept)] if kept else sections
+
+
+def _images_section(axes: TimeAxes, images: list[ObjectVersion]) -> Section:
+    shown = [images[row] for row in spread(len(images), _MOST_IMAGES)]
+    figure, cells = gallery(len(shown))
+    for panel, version in zip(cells, shown, strict=True):
+        view = Upright.of(axes.content(version))
+        view.draw(panel, letters=version.role != "projection")
+        if unit := version.details.get("unit"):
+            colours = panel.imshow(view.values.real, "turbo_r", extent=view.extent_mm, interpolation="nearest")
+            figure.colorbar(colours, ax=panel, shrink=0.7).set_label(storable(str(unit))[:24], parse_math=False)
+        panel.set_title(f"{version.name[:28]}\n{time_words(version.original_s)}", fontsize=11, parse_math=False)
+    text = (
+        f"The middle slices of {len(shown)} of {len(images):,}, as acquired. "
+        "Letters give the patient's directions, where those are known."
+    )
+    return Section("Kept images", text, picture=figure)
+
+
+def _versions_section(axes: TimeAxes, kept: list[ObjectVersion]) -> Section:
+    rows, last = [["Object", "Time", "Kind", "Source", "Details"]], dict[str, list[str]]()
+    for version in kept:
         details = version.details | (axes.content(version) if version.kind == "dictionary" else {})
-        source = version.source + " (override)" * version.override
-        rows.append([version.name, f"{version.original_s:,.1f}", version.kind, source, listed(details)])
-    return [*sections, Section("Versions", table=rows)] if names else sections
+        cells = [version.kind, version.source + " (override)" * version.override, listed(details)]
+        if version.kind not in ("dictionary", "samples") or last.get(version.name) != cells:
+            rows.append([version.name, time_words(version.original_s), *cells])
+        last[version.name] = cells
+    return Section("Versions", "A stream or a dictionary is listed again only when its details change.", table=rows)
 
 
-def _links_section(axes: TimeAxes, names: list[str]) -> Section:
+def _links_section(axes: TimeAxes, kept: list[ObjectVersion]) -> Section:
     def cells(link: Link) -> list[str]:
-        times = f"{link.start_s:,.1f} to {link.end_s:,.1f}"
         uncertainty = millimetres(link.uncertainty_mm) if link.digest else ""
         state = link.state + ", as an override" * link.override
-        return [link.anatomy, times, link.source, uncertainty, state, listed(link.details)]
+        return [link.anatomy, link.span_words(), link.source, uncertainty, state, listed(link.details)]
 
     facts = []
-    for version in axes.newest():
-        if version.name in names and version.kind in ("points", "line", "pose"):
+    for version in {version.name: version for version in kept}.values():
+        if version.kind in ("points", "line", "pose"):
             placed = axes.place(version, at_rest=True)
             if placed.disagreement_mm > 0:
                 verdict = "MORE than" if placed.conflict else "within what"
                 apart = f"{placed.disagreement_mm:.1f} mm at the end, {verdict} their uncertainties explain"
-                facts.append(f"Disagreement on {version.name}: {apart}")
-    rows = [["Anatomy", "Times (s)", "Source", "Uncertainty (mm)", "State", "Details"], *map(cells, axes.links())]
-    return Section("Registrations", "Only those that are approved move anything.", facts, table=rows)
+                facts.append(f"Disagreement: on {version.name}, {apart}")
+    rows = [["Anatomy", "Times", "Source", "Uncertainty (mm)", "State", "Details"], *map(cells, axes.links())]
+    text = "Only those that are approved move anything."
+    if picture := _overlays(axes, [version for version in kept if version.is_acquired_image]):
+        text += " The picture is of the last one: its earlier volume is magenta and its later images green."
+    return Section("Registrations", text, facts, picture, rows)
+
+
+def _overlays(axes: TimeAxes, images: list[ObjectVersion]) -> Figure | None:
+    """None unless the last approved link leads from a volume to other images."""
+    if not (approved := [link for link in axes.links() if link.state == "approved"]):
+        return None
+    (start_s, end_s), anatomy = approved[-1].span_s, approved[-1].anatomy
+    images = [each for each in images if each.anatomy == anatomy]
+    volume = next((each for each in images if each.frame_s == start_s and each.slice_axis is None), None)
+    state = axes.state_at(anatomy, end_s)
+    later = [each for each in images if each.frame_s >= end_s and axes.state_at(anatomy, each.frame_s) == state]
+    pairs: list[tuple[ObjectVersion, Passage]] = []
+    for each in later[:_MOST_OVERLAID]:
+        breath = None if each.at_rest or anatomy != ORGAN else axes.breathing.at(each.frame_s).pose
+        if volume and isinstance(passage := axes.passage(volume, each.frame_s, breath), Passage):
+            pairs.append((each, passage))
+    if not (volume and pairs):
+        return None
+    figure, cells = gallery(2 * len(pairs))
+    for row, (version, passage) in zip(cells.reshape(-1, 2), pairs, strict=True):
+        image = axes.content(version)
+        ijk_to_ras, middle = image.ijk_to_ras.copy(), len(image.pixels) // 2
+        ijk_to_ras[:, 3] = image.ijk_to_ras @ [0, 0, middle, 1]
+        view = Upright.of(Image(image.pixels[middle, None], ijk_to_ras))
+        for panel, title, way in zip(row, ("not registered", "registered"), (None, passage), strict=True):
+            earlier = Upright.of(cut(axes.content(volume), way, ijk_to_ras, image.pixels.shape[1:]))
+            magenta, green = ((each.magnitudes / each.white).clip(0, 1) for each in (earlier, view))
+            view.draw(panel)
+            panel.imshow(np.dstack([magenta, green, magenta]), extent=view.extent_mm)
+            panel.set_title(f"{version.name[:28]}\n{title}", fontsize=11, parse_math=False)
+    return figure

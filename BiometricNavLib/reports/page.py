@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import warnings
 from dataclasses import dataclass, field
 from html import escape
 
@@ -44,7 +45,10 @@ def millimetres(values: ArrayLike) -> str:
 
 def png_bytes(picture: Figure) -> bytes:
     content = io.BytesIO()
-    picture.savefig(content, format="png", dpi=110)
+    # A title may lack a letter of a user's label. The tables have it.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        picture.savefig(content, format="png", dpi=110)
     return content.getvalue()
 
 

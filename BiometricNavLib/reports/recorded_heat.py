@@ -7,6 +7,8 @@ from matplotlib.colors import LogNorm, Normalize
 from BiometricNavLib.geometry import posed
 from BiometricNavLib.procedure.comparison import labelled
 from BiometricNavLib.procedure.engine_objects import SCANS, TARGET
+from BiometricNavLib.procedure.record import Record
+from BiometricNavLib.procedure.rows import Event
 from BiometricNavLib.procedure.temperatures import TemperatureFrame, Temperatures
 from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.reports.history import GREEN, Spans
@@ -19,6 +21,22 @@ from BiometricNavLib.signals import ScanImage
 from BiometricNavLib.thermometry.dose import LETHAL_CEM43
 
 _SHOWN_C, _CLOSE_UP_MM = 3.0, 25.0
+
+
+def sonication_sections(record: Record, events: list[Event]) -> list[Section]:
+    """A row each time that the therapy device went on, or changed its power."""
+    changes = [event for event in events if event.kind == "sonication"]
+    ends_s = [*(event.time_s for event in changes[1:]), record.duration_s]
+    active = [(event, end_s) for event, end_s in zip(changes, ends_s, strict=False) if event.details.get("active")]
+    if not active:
+        return []
+    rows, curve = [["From (s)", "For (s)", "Power (W)", "Peak rise (°C)"]], Temperatures(record).curve()
+    for (event, end_s), next_s in zip(active, [*(event.time_s for event, _ in active[1:]), np.inf], strict=True):
+        peaks_c = curve["peak_c"][(curve["time_s"] >= event.time_s) & (curve["time_s"] < next_s)]
+        peak = f"{np.nanmax(peaks_c):.1f}" if np.isfinite(peaks_c).any() else "not measured"
+        rows.append([f"{event.time_s:,.1f}", f"{end_s - event.time_s:,.1f}", f"{event.details['power_w']:g}", peak])
+    text = "The times include any pauses by the gate. The peak is the greatest that was measured before the next row."
+    return [Section("Sonications", text, table=rows)]
 
 
 def heat_sections(axes: TimeAxes, spans: Spans) -> list[Section]:

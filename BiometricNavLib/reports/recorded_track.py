@@ -13,6 +13,7 @@ from BiometricNavLib.reports.spans import TimeBins, runs_of
 from BiometricNavLib.reports.style import BLUE, GREY, ORANGE, RED, panels
 
 _LONGEST_INTERVAL_S = 0.5
+_IN_PLANE = "Along read (mm)", "Along phase (mm)", "Rotation (°)"
 _COMPONENT_COLOURS = (BLUE, ORANGE, "tab:purple", "tab:brown", "tab:cyan", GREY)
 
 
@@ -48,8 +49,11 @@ class Envelope:
             counts += [int(rows[name].sum()) for name in ("n_tracked", "n_valid", "n_gate_open")]
         return cls(bins, least, greatest, lost, gate_open, *counts.tolist())
 
-    def picture(self, truth: tuple[np.ndarray, np.ndarray] | None = None) -> Figure:
-        """Its three axes show position, similarity and distance off the path. `truth` is times and positions."""
+    def picture(self, truth: tuple[np.ndarray, np.ndarray] | None = None, *, in_plane: bool = False) -> Figure:
+        """Its three axes show position, similarity and distance off the path. `truth` is times and positions.
+
+        `in_plane` is the table's: its third component is then an angle.
+        """
         figure, axes = panels(3, 1, 6, sharex=True, height_ratios=(3, 1, 1))
         position, similarity, off_path = axes
         if truth:
@@ -58,6 +62,8 @@ class Envelope:
         curves = [(similarity, 0, BLUE, ""), (off_path, 1, ORANGE, "")]
         for number in components:
             label = "Tracked" if len(components) == 1 else f"Component {number + 1}"
+            if in_plane and number < len(_IN_PLANE):
+                label = _IN_PLANE[number]
             curves.append((position, 2 + number, _COMPONENT_COLOURS[number], label))
         drawn = self._drawn()
         times_s, least, greatest = self.bins.centres_s[drawn], self.least[:, drawn], self.greatest[:, drawn]
@@ -69,7 +75,8 @@ class Envelope:
             self.bins.shade(panel, self.lost, (0, 1), RED, alpha=0.2, transform=frame, label="Lost")
         frame = position.get_xaxis_transform()
         self.bins.shade(position, self.gate_open, (0, 1), GREEN, alpha=0.25, transform=frame, label="Gate open")
-        position.set(ylabel="Position (mm)", xlim=(self.bins.start_s, self.bins.centres_s[-1] + self.bins.width_s / 2))
+        position.set(ylabel="mm or degrees" if in_plane else "Position (mm)")
+        position.set(xlim=(self.bins.start_s, self.bins.centres_s[-1] + self.bins.width_s / 2))
         similarity.set(ylabel="Similarity", ylim=(0, 1.05))
         off_path.set(ylabel="Off path (mm)", xlabel="Time (s)", ylim=(0, None))
         if position.get_legend_handles_labels()[0]:
@@ -84,9 +91,8 @@ class Envelope:
             drawn[first:end] = (end - first) * self.bins.width_s > _LONGEST_INTERVAL_S
         return drawn
 
-    def section(self, title: str) -> Section:
-        facts = [
-            f"Valid: {self.n_valid:,} of {self.n_tracked:,} tracked echoes ({self.n_valid / self.n_tracked:.1%})",
-            f"Gate open: for {self.n_gate_open:,} of them ({self.n_gate_open / self.n_tracked:.1%})",
-        ]
-        return Section(title, facts=facts, picture=self.picture())
+    def section(self, title: str, *, in_plane: bool = False) -> Section:
+        facts = [f"Valid: {self.n_valid:,} of {self.n_tracked:,} tracked echoes ({self.n_valid / self.n_tracked:.1%})"]
+        if self.n_gate_open:
+            facts.append(f"Gate open: for {self.n_gate_open:,} of them ({self.n_gate_open / self.n_tracked:.1%})")
+        return Section(title, facts=facts, picture=self.picture(in_plane=in_plane))

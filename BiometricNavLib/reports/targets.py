@@ -6,23 +6,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
-from BiometricNavLib.geometry import posed
+from BiometricNavLib.procedure.carrying import cut
 from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
 from BiometricNavLib.procedure.comparison import Outcome, all_outcomes, labelled
 from BiometricNavLib.procedure.contents import Image
 from BiometricNavLib.procedure.engine_objects import FOCUS, TARGET
 from BiometricNavLib.procedure.time_axes import TimeAxes
 from BiometricNavLib.reports.history import ROWS_AT_A_TIME, Spans
-from BiometricNavLib.reports.images import Upright
+from BiometricNavLib.reports.images import Upright, gallery
 from BiometricNavLib.reports.page import Section, millimetres
-from BiometricNavLib.reports.style import panels
-from BiometricNavLib.signals import ScanImage
 
 PLANNED, ACTUAL = "#ffd91a", "#33d9ff"
-_MOST_PICTURED, _N_COLUMNS = 12, 4
+_MOST_PICTURED = 12
 _CUT_MM, _CUT_PIXELS = 0.5, 120
 
 
@@ -38,15 +35,19 @@ def target_sections(axes: TimeAxes, spans: Spans) -> list[Section]:
 
 def _plan_section(axes: TimeAxes, plans: list[ObjectVersion]) -> Section:
     rows = [["Target", "As planned (RAS mm)", "At the end (RAS mm)", "Moved (mm)", "Uncertainty (mm)"]]
+    doubts = set()
     for plan in plans:
         placed = axes.place(plan, at_rest=True)
+        doubts.add(placed.doubt)
         for label, point in labelled(axes.content(plan)).items():
             if (now := labelled(placed.content).get(label)) is None:
                 rows.append([label, millimetres(point), placed.why_not, "", ""])
             else:
-                values: tuple[Any, ...] = point, now, math.dist(point, now), placed.uncertainty_mm or math.nan
+                moved_mm = math.dist(point, now) if placed.links else math.nan  # Nobody measured it.
+                values: tuple[Any, ...] = point, now, moved_mm, placed.uncertainty_mm or math.nan
                 rows.append([label, *map(millimetres, values)])
-    return Section("Targets", "The newest plan, carried through the approved registrations, at rest.", table=rows)
+    text = "The newest plan, carried through the approved registrations, at rest."
+    return Section("Targets", text, [f"In doubt: {doubt}" for doubt in sorted(doubts) if doubt], table=rows)
 
 
 def _errors_section(axes: TimeAxes, found: list[Outcome]) -> Section:
@@ -59,6 +60,9 @@ def _errors_section(axes: TimeAxes, found: list[Outcome]) -> Section:
     facts = []
     if errors_mm := [each.error_mm for each in last.values() if math.isfinite(each.error_mm)]:
         facts = [f"Last result of each target: mean error {np.mean(errors_mm):.1f} mm, largest {max(errors_mm):.1f} mm"]
+    facts += [
+        f"In doubt: {each.label} at {each.actual.original_s:,.1f} s, since {each.doubt}" for each in found if each.doubt
+    ]
     text = (
         "Each result beside the plan of its time, carried to where the anatomy then lay. A needle's error is that of "
         "its tip; across is from the target to its axis. The pictures are axial cuts through the last results."
@@ -70,17 +74,14 @@ def _close_ups(axes: TimeAxes, found: list[Outcome]) -> Figure | None:
     cuts = [(each, image) for each in found if (image := _axial_cut(axes, each))]
     if not cuts:
         return None
-    n_rows = -(-len(cuts) // _N_COLUMNS)
-    figure, cells = panels(n_rows, _N_COLUMNS, 3 * n_rows)
-    for panel, (each, image) in zip(cells, cuts, strict=False):
-        view = Upright.of(ScanImage(image.pixels, image.ijk_to_ras, 0))
+    figure, cells = gallery(len(cuts))
+    for panel, (each, image) in zip(cells, cuts, strict=True):
+        view = Upright.of(image)
         view.draw(panel)
         mark(panel, view, each.planned_ras_mm, PLANNED, "o", "planned")
         mark(panel, view, each.actual_ras_mm, ACTUAL, "+", "actual")
         panel.set_title(f"{each.label[:20]}: {millimetres(each.error_mm) or 'unknown'} mm", parse_math=False)
     cells[0].legend(loc="lower right", facecolor="black", labelcolor="white", fontsize=9)
-    for panel in cells[len(cuts) :]:
-        panel.remove()
     return figure
 
 
@@ -92,17 +93,14 @@ def mark(panel: Axes, view: Upright, ras_mm: np.ndarray, colour: str, marker: st
 def _axial_cut(axes: TimeAxes, outcome: Outcome) -> Image | None:
     """Of the newest volume of the anatomy by then."""
     actual = outcome.actual
-    volumes = [each for each in axes.newest(actual.original_s) if each.kind == "image" and each.slice_axis is None]
+    volumes = [each for each in axes.newest(actual.original_s) if each.is_acquired_image and each.slice_axis is None]
     volume = next((each for each in volumes[::-1] if each.anatomy == (actual.anatomy or ORGAN)), None)
     breath = None if actual.at_rest and actual.anatomy else axes.breathing.at(actual.frame_s).pose
     if volume is None or isinstance(passage := axes.passage(volume, actual.frame_s, breath), str):
         return None
-    image, ijk_to_ras = axes.content(volume), np.diag([_CUT_MM, _CUT_MM, 1, 1])
+    ijk_to_ras = np.diag([_CUT_MM, _CUT_MM, 1, 1])
     ijk_to_ras[:3, 3] = outcome.actual_ras_mm - np.array([1, 1, 0]) * _CUT_MM * (_CUT_PIXELS - 1) / 2
-    places = posed(ijk_to_ras, np.indices((1, _CUT_PIXELS, _CUT_PIXELS)).reshape(3, -1).T[:, ::-1])
-    kji = np.nan_to_num(posed(np.linalg.inv(image.ijk_to_ras), passage.back(places))[:, ::-1], nan=-1)
-    pixels = map_coordinates(np.abs(image.pixels.astype(np.result_type(image.pixels, np.float32))), kji.T, order=1)
-    return Image(pixels.reshape(1, _CUT_PIXELS, _CUT_PIXELS), ijk_to_ras)
+    return cut(axes.content(volume), passage, ijk_to_ras, (_CUT_PIXELS, _CUT_PIXELS))
 
 
 def _gate_section(axes: TimeAxes, spans: Spans) -> Section:

@@ -38,7 +38,7 @@ class ReviewViews:
     def __init__(self, nodes: Nodes, views: Views, organ: Organ) -> None:
         self._nodes, self._views = nodes, views
         self._filled: dict[str, tuple[Node, Any]] = {}
-        self._framed_views: set[int] = set()
+        self._framed_views: dict[int, bool] = {}
 
     def prepare(self, surfaces: list[str], roles: set[str]) -> None:
         """Make the nodes now, since that takes longer than a slider may."""
@@ -81,8 +81,13 @@ class ReviewViews:
             fill_model(model, mesh)
         self._move(model, passage, surface.vertices_ras_mm if surface else np.zeros((0, 3)))
 
-    def show_images(self, shown: list[tuple[Image, Passage | None] | None], centre_ras_mm: np.ndarray | None) -> None:
-        """One for each of ORIENTATIONS. A volume is cut through the centre; a slice is shown in its own plane."""
+    def show_images(
+        self, shown: list[tuple[Image, Passage | None] | None], centre_ras_mm: np.ndarray | None, *, whole: bool
+    ) -> None:
+        """One for each of ORIENTATIONS. A volume is cut through the centre; a slice is shown in its own plane.
+
+        Unless `whole`, a wide image is zoomed to the size of an organ.
+        """
         for axis, (orientation, each) in enumerate(zip(ORIENTATIONS, shown, strict=True)):
             if not (layers := self._views.layers(f"Review{orientation}")):
                 continue
@@ -103,7 +108,8 @@ class ReviewViews:
                 elif view.GetOrientation() != orientation:
                     view.SetOrientation(orientation)
                 through_mm = middle_mm if centre_ras_mm is None or is_slice else centre_ras_mm
-                self._cut(view, axis, through_mm, image)
+                width_mm = (np.linalg.norm(image.ijk_to_ras[:3, :3], axis=0) * image.pixels.shape[::-1]).max()
+                self._cut(view, axis, through_mm, width_mm if whole else min(width_mm, _WIDEST_MM), whole=whole)
 
     def hold_scan_view(self, centre_ras_mm: np.ndarray) -> None:
         """The scanner's view follows its image. Slide it back within its plane, so that the image is seen to move."""
@@ -147,12 +153,11 @@ class ReviewViews:
         self._filled.clear()
         self.reframe()
 
-    def _cut(self, view: Node, axis: int, through_mm: np.ndarray, image: Image) -> None:
-        if axis in self._framed_views:
+    def _cut(self, view: Node, axis: int, through_mm: np.ndarray, width_mm: float, *, whole: bool) -> None:
+        if self._framed_views.get(axis) == whole:
             view.JumpSliceByOffsetting(*through_mm)
             return
-        self._framed_views.add(axis)
-        width_mm = min(_WIDEST_MM, (np.linalg.norm(image.ijk_to_ras[:3, :3], axis=0) * image.pixels.shape[::-1]).max())
+        self._framed_views[axis] = whole
         frame_slice(view, through_mm, width_mm)
 
     def _volume(self, name: str, image: Image) -> Node:

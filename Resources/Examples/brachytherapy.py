@@ -1,10 +1,12 @@
 """Ultrasound-guided focal brachytherapy on the two time axes (Lasso 2011, section 4.5.2.1), with made-up numbers.
 
 A plan from MRI follows the prostate through two ultrasound volumes, and a tracked needle guide reports in real time.
-Paste it into Slicer's Python console, or run it. It writes brachytherapy.bnav in the working folder.
+Paste it into Slicer's Python console, or run it. Its record goes in a temporary folder.
 """
 
 # ruff: noqa: T201
+import tempfile
+
 import numpy as np
 
 from BiometricNavLib.procedure.comparison import all_outcomes
@@ -12,7 +14,7 @@ from BiometricNavLib.procedure.contents import Image, Points, Samples
 from BiometricNavLib.procedure.keeper import BEFORE_START, Keeper
 
 volume = Image(np.zeros((8, 8, 8)), np.eye(4))  # stands in for each image
-keeper = Keeper.create("brachytherapy.bnav")
+keeper = Keeper.create(f"{tempfile.mkdtemp()}/brachytherapy.bnav")
 mri = keeper.keep("MRI", volume, original_s=BEFORE_START)
 keeper.keep("seeds", Points([[10, 5, 0], [14, 5, 0]], ("1", "2")), on=mri, role="planned", original_s=BEFORE_START)
 
@@ -32,3 +34,5 @@ with keeper.read() as axes:
     print("Aim the second needle at", axes.place("seeds").content.ras_mm[1].round(2))
     print("On the MRI, the first seed is at", axes.place("implanted", mri.original_s).content.ras_mm[0].round(2))
     print(all_outcomes(axes)[0].words())
+
+print("Open it in the Review step:", keeper.path)

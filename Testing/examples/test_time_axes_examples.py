@@ -1,4 +1,5 @@
-import runpy
+import code
+import tempfile
 
 import pytest
 
@@ -19,7 +20,11 @@ PRINTED = {
 
 
 @pytest.mark.parametrize("name", PRINTED)
-def test_an_example_prints_what_its_numbers_imply(name, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(resource_path("Examples", f"{name}.py")))
-    assert capsys.readouterr().out.splitlines() == PRINTED[name]
+def test_an_example_pasted_into_a_console_prints_what_its_numbers_imply(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    console = code.InteractiveConsole()
+    for line in resource_path("Examples", f"{name}.py").read_text("utf-8").splitlines():
+        console.push(line)
+    out, errors = capsys.readouterr()
+    printed = [line for line in out.splitlines() if not line.startswith("<")]
+    assert (printed[-4:-1], errors) == (PRINTED[name], "")

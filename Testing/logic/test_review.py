@@ -7,7 +7,7 @@ from BiometricNavLib.procedure.contents import Image, Points
 from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.signals import ScanImage
-from Testing.procedure.story import TARGETS, breathe, rigid, write_biopsy
+from Testing.procedure.story import TARGETS, breathe, breathe_with_cine, rigid, write_biopsy
 
 pytest.importorskip("slicer_core", reason="the scene extra (slicer-core) is not installed")
 import slicer
@@ -106,6 +106,33 @@ def test_a_disagreement_is_shown_until_the_operator_trusts_one_source(logic, bio
     assert np.allclose(shown(logic, "planned") - TARGETS, [2, 0, 0])
     review(logic, biopsy[0])
     assert "own record" in logic.why_not("history.trust")
+
+
+def test_the_newest_image_is_never_a_mask_and_is_cut_through_the_last_result(logic):
+    keeper = logic.history.keeper
+    volume = keeper.keep("volume", Image(np.ones((4, 4, 4)), np.eye(4)))
+    keeper.keep("mask", Image(np.ones((4, 4, 4), bool), np.eye(4)), on=volume)
+    keeper.keep("needle", Points(TARGETS[1], ["b"]), role="actual")
+    keeper.keep("cores", Points(TARGETS, ["a", "b"]), role="actual")
+    keeper.keep_motion(volume, keeper.now_s(), rigid((9, 0, 0)), uncertainty_mm=1)
+    keeper.keep("note", {})
+    image, doubt = review(logic, None).objects.lines
+    assert image.startswith("Image: volume")
+    assert "is pending" in doubt
+    axial = logic.scene.GetSingletonNode("BiometricNavReviewAxial", "vtkMRMLSliceNode")
+    assert axial.GetSliceOffset() == pytest.approx(TARGETS[1, 2])
+
+
+def test_a_cine_shows_the_bin_of_each_moment_and_its_angle_in_degrees(logic, tmp_path):
+    with RecordWriter.create(tmp_path / "cine.bnav") as writer:
+        breathe_with_cine(writer)
+    opened = review(logic, writer.path)
+    logic.history.look_at("cine bins")
+    logic.scrub(2)
+    assert opened.description.endswith("6.00°; cine bin 2, not acquired then")
+    assert (slicer.util.arrayFromVolume(logic.views.scanner_image) == 2).all()
+    logic.scrub(3)
+    assert opened.description == "Tracking was lost; no bin belongs to this moment"
 
 
 def test_a_scan_and_the_gates_target_follow_breath_and_shift_to_another_time(logic, tmp_path):

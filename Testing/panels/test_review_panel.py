@@ -1,4 +1,5 @@
 from BiometricNavLib.logic.browsing import MOTION, VERSIONS
+from BiometricNavLib.procedure.contents import Points
 from Testing.panels.test_panel import open_step, press
 from Testing.procedure.story import write_biopsy
 
@@ -20,7 +21,7 @@ def test_a_record_is_browsed_in_three_ways_and_exported_by_clicks(desktop, modul
     desktop.fill_in(ui.originalSlider, 12)
     shows(12, 25)
     assert not ui.timeSlider.enabled
-    assert ui.objectsLabel.text.startswith("Image: volume of 10.0 s")
+    assert ui.objectsLabel.text.startswith("Image: volume, 10.0 s")
     desktop.fill_in(ui.wayBox, MOTION)
     press(desktop, ui.nextButton)
     shows(12, 30)
@@ -31,3 +32,12 @@ def test_a_record_is_browsed_in_three_ways_and_exported_by_clicks(desktop, modul
     press(desktop, ui.reportButton)
     desktop.wait_until(lambda: ui.resultLabel.text.endswith("Report: case.html") or module.logic.failure, 120)
     assert "<h2>Errors" in (tmp_path / "case.html").read_text("utf-8")
+
+
+def test_coming_to_the_step_shows_this_procedure_up_to_now(desktop, module):
+    for label in ("first", "second"):
+        open_step(desktop, module, "setup")
+        module.logic.history.keeper.keep(label, Points([1, 2, 3], [label]))
+        open_step(desktop, module, "review")
+        desktop.wait_until(lambda: not module.logic.activity)
+        assert module.logic.review.objects.labels[-1] == label

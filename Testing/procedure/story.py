@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 import BiometricNavLib as bn
+from BiometricNavLib.engine.cine_result import CINE, CineResult, key_of
 from BiometricNavLib.procedure.contents import Image, Line, Points, Surface
 from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.rows import PositionRow
@@ -16,6 +17,7 @@ from BiometricNavLib.signals import Echo
 
 FLIP = np.array([-1, -1, 1])
 TARGETS = np.array([[5.0, -8, 3], [-10, 4, -6]])
+ECHOES = gaussian_filter1d(np.random.default_rng(0).normal(size=(24, 512)), 2, axis=0)
 GRID = np.array([[2.0, 0, 0, -31], [0, 2, 0, -29], [0, 0, 2, -27], [0, 0, 0, 1]])
 
 
@@ -51,8 +53,7 @@ def deformation(seed, size_mm=3.0, kind="spline"):
 
 @cache
 def a_table(reference_mm=0.0, direction="S"):
-    echoes = gaussian_filter1d(np.random.default_rng(0).normal(size=(24, 512)), 2, axis=0)
-    table = bn.train(echoes, np.arange(24.0), sample_rate_hz=100e6, method="thesis")
+    table = bn.train(ECHOES, np.arange(24.0), sample_rate_hz=100e6, method="thesis")
     quality = replace(table.quality, cross_validated_error_mm=0.1)
     axes = direction and bn.MotionAxes.along(direction)
     return replace(table, reference_mm=np.array([reference_mm]), axes=axes, quality=quality)
@@ -74,6 +75,23 @@ def breathe(writer, start_s, end_s, reference_mm=0.0, lost=(0, 0), direction="S"
     return table_id
 
 
+def breathe_with_cine(writer):
+    """Three bins, whose pixels are their numbers, at 0, -6 and -12 mm. It turns a degree for each 2 mm."""
+    trained = bn.train(ECHOES, np.outer(np.arange(24), [1, 0, -0.5]), sample_rate_hz=100e6, method="thesis")
+    axes = bn.MotionAxes(np.diag([1.0, 1, 0]), np.diag([0, 0, np.pi / 180]), np.zeros(3))
+    table = replace(trained, reference_mm=np.zeros(3), axes=axes, in_plane=True)
+    bins, fitted = np.arange(3.0)[:, None, None] * np.ones((4, 4)), np.outer([0, -6, -12], [1, 0, -0.5])
+    none = np.zeros(0)
+    cine = CineResult(
+        bins, np.ones(3), none, fitted, fitted, none, bins, bins, np.eye(4), none, none, none, key_of(table)
+    )
+    writer.add_version(*CINE, cine.to_bytes(), -writer.offset_s)
+    table_id = writer.add_version("table", "mapping table", table.to_bytes(), -writer.offset_s)
+    for time_s in (1, 2, 3):
+        row = PositionRow(table_id, time_s < 3, breath_mm(time_s) * np.array([1, 0, -0.5]), 0.9, 0, 0, None, False)
+        writer.add_echo(Echo(np.zeros(4, np.int16), time_s - 1e-3 - writer.offset_s), row)
+
+
 def blob(centre_mm, brightness=100):
     places = through(GRID, np.indices((28, 30, 32)).T.transpose(2, 1, 0, 3)[..., ::-1])
     return Image(brightness * np.exp(-np.sum((places - centre_mm) ** 2, axis=-1) / 18), GRID)
@@ -91,7 +109,7 @@ def write_biopsy(path):
         keeper.keep_registration(time_s, time_s + 10, warp, uncertainty_mm=0.3, approved=True)
     for time_s, points in truth.items():
         keeper.keep("volume", blob(points[0], time_s), original_s=time_s)
-    keeper.keep("plan", Points(truth[10], ("apex", "<b>$\\x$")), original_s=10, role="planned")
+    keeper.keep("plan", Points(truth[10], ("apex", "<b>$\\x$ 肝 \udce9")), original_s=10, role="planned")
     keeper.keep("gland", Surface([*truth[10], [0, 0, 0]], [[0, 1, 2]]), original_s=10)
     tip = np.add(truth[20][0], [2, 0, 1])
     keeper.keep("needle", Line(tip - [0, 0, 40], tip, "apex"), original_s=20, role="actual")

@@ -268,6 +268,45 @@ def test_two_measurements_of_a_point_are_consolidated_unless_the_operator_overri
     assert (both.disagreement_mm, both.conflict) == (pytest.approx(5), True)
 
 
+def test_two_examinations_from_before_the_start_do_not_share_a_registration(keeper):
+    mri, ct = (
+        keeper.keep(name, Image(np.ones((2, 2, 2)), np.eye(4)), original_s=BEFORE_START) for name in ("MRI", "CT")
+    )
+    keeper.keep("stone", Points(TARGETS), on=ct, original_s=BEFORE_START)
+    keeper.keep_motion(mri, 5, rigid((1, 0, 0)), **SURE)
+    assert not place(keeper, "stone").valid
+    with pytest.raises(InputError, match="which one"):
+        keeper.keep("plan", Points(TARGETS), original_s=BEFORE_START)
+    keeper.keep_motion(ct, mri, rigid((0, 2, 0)), **SURE)
+    assert np.allclose(place(keeper, "stone").content.ras_mm - TARGETS, [1, 2, 0])
+
+
+def test_a_drawing_and_a_motion_are_of_the_anatomy_of_their_versions(keeper):
+    first, second = (keeper.keep("map", Points(TARGETS), anatomy="heart", original_s=time_s) for time_s in (1, 2))
+    keeper.keep("site", Points(TARGETS), on=first)
+    liver = keeper.keep("lesion", Points(TARGETS), original_s=1)
+    keeper.keep_motion(first, second, rigid((3, 0, 0)), **SURE)
+    assert [(place(keeper, name, 3).content.ras_mm - TARGETS)[0, 0] for name in ("site", "lesion")] == pytest.approx(
+        [3, 0]
+    )
+    with pytest.raises(InputError, match="heart and organ"):
+        keeper.keep_motion(liver, second, np.eye(4), **SURE)
+
+
+def test_a_place_is_in_doubt_while_the_last_registration_is_not_approved(keeper):
+    keeper.keep("plan", Points(TARGETS), original_s=1)
+    keeper.keep_registration(1, 2, None)
+    link = keeper.keep_motion(1, 3, rigid((9, 0, 0)), uncertainty_mm=1)
+    doubts = [place(keeper, "plan", time_s).doubt.partition(",")[0] for time_s in (1.5, 2, 4)]
+    assert doubts == ["", "the registration at 2.0 s is not valid", "the registration at 3.0 s is pending"]
+    keeper.approve(link)
+    assert not place(keeper, "plan", 4).doubt
+
+
+def test_no_point_is_lost_to_a_repeated_label():
+    assert Points(np.zeros((4, 3)), ["T", "T", "T (2)", "T"]).labels == ("T", "T (3)", "T (2)", "T (4)")
+
+
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
@@ -280,6 +319,8 @@ def test_two_measurements_of_a_point_are_consolidated_unless_the_operator_overri
         (lambda k: k.keep("a", Surface(np.eye(3), [[0, 1, 3]])), "from 0 to 2"),
         (lambda k: k.keep("a", {}, original_s=np.inf), "finite"),
         (lambda k: k.keep("a", {}, role="plan"), "planned, actual"),
+        (lambda k: k.keep("a", {}, on=5), "one version"),
+        (lambda k: k.keep_motion(1, 2, np.diag([-1, 1, 1, 1]), **SURE), "mirror"),
         (lambda k: k.keep_motion(1, 2, np.eye(4)), "uncertainty_mm"),
         (lambda k: k.keep_motion(1, 1, np.eye(4), **SURE), "two different"),
         (lambda k: k.keep_motion(1, 2, np.zeros((4, 4)), **SURE), "invertible"),

@@ -46,7 +46,7 @@ def write_hour(path, n_echoes):
 def test_an_empty_record_gives_a_report(tmp_path):
     RecordWriter.create(tmp_path / "r.bnav").close()
     assert main(["export", str(tmp_path / "r.bnav"), "--report", str(tmp_path / "r.html")]) == 0
-    assert "0 echoes, 0 readouts, 0 images" in (tmp_path / "r.html").read_text("utf-8")
+    assert "Holds<td>nothing" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_an_unreadable_table_does_not_cost_the_rest_of_the_report(tmp_path):
@@ -91,7 +91,7 @@ def test_a_late_alarm_is_listed_however_many_routine_events_there_are(tmp_path):
         writer.add_event("alarm", {"source": "record", "text": "The disk is full."}, at(2000))
     with open_record(tmp_path / "r.bnav") as record:
         section = log_section(record.events(), [])
-    assert section.text.startswith("100 of 1,001")
+    assert section.text.startswith("300 of 1,001")
     assert section.facts[-1] == "2,000.00 s: ALARM. The disk is full."
 
 

@@ -7,19 +7,22 @@ from BiometricNavLib.cli.main import main
 from BiometricNavLib.errors import RecordError
 from BiometricNavLib.procedure import signal_streams, temperatures
 from BiometricNavLib.procedure.comparison import all_outcomes
-from BiometricNavLib.procedure.contents import Points
+from BiometricNavLib.procedure.contents import Image, Points
 from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.reports.procedure import record_sections, write_report
 from BiometricNavLib.signals import Echo
-from Testing.procedure.story import TARGETS, breath_mm, breathe, rigid, write_biopsy
+from Testing.procedure.story import TARGETS, breath_mm, breathe, breathe_with_cine, rigid, write_biopsy
 
 
 def test_the_commands_list_place_and_report_a_biopsy(tmp_path, capsys):
     path = tmp_path / "case.bnav"
     truth = write_biopsy(path)
+    Keeper(path).keep(
+        "<b>$\\x$", Points(truth[30][1], ["<b>$\\x$ 肝 \udce9"]), role="actual", source="<b>", original_s=31
+    )
     assert main(["review", str(path)]) == 0
     assert "volume (image, on the organ): 10.00, 20.00, 30.00 s" in capsys.readouterr().out
     assert main(["review", str(path), "plan", "--valid", "25"]) == 0
@@ -58,6 +61,8 @@ def test_a_therapy_is_reported_with_its_aim_its_heat_and_its_losses(tmp_path):
             writer.add_event("state", {"state": state, "reason": reason}, zero_s + time_s)
         for time_s, is_open in ((4.05, True), (4.25, False)):
             writer.add_event("gate", {"open": is_open}, zero_s + time_s)
+        for time_s, power_w in ((0.6, 20), (1.2, 0), (1.5, 40), (2.5, 50), (3.2, 0)):
+            writer.add_event("sonication", {"power_w": power_w, "active": power_w > 0}, zero_s + time_s)
         for time_s, peak_c in ((1, 5.0), (2, 18.0), (3, np.nan)):
             maps = np.zeros((5, 1, 6, 8))
             maps[:, 0, 2, 2] = peak_c, 1, 300, 100, 900
@@ -66,6 +71,11 @@ def test_a_therapy_is_reported_with_its_aim_its_heat_and_its_losses(tmp_path):
     with open_record(writer.path) as record:
         sections = {section.title: section for section in record_sections(record)}
     assert sections["Gate targets"].table[1][3:] == ["0.2", "3.5", "4.0"]
+    assert sections["Sonications"].table[1:] == [
+        ["0.6", "0.6", "20", "5.0"],
+        ["1.5", "1.0", "40", "18.0"],
+        ["2.5", "0.7", "50", "not measured"],
+    ]
     assert sections["Losses of tracking"].table[1:] == [["3.00", "0.50", "lost: cough"]]
     assert [fact.partition(": ")[2] for fact in sections["Temperature"].facts] == [
         "2 measured, 1 invalid",
@@ -74,6 +84,23 @@ def test_a_therapy_is_reported_with_its_aim_its_heat_and_its_losses(tmp_path):
         "4.0, 6.0, 0.0 (RAS mm)",
         "6.0 mm",
     ]
+
+
+def test_a_cine_a_roadmap_and_an_unapproved_registration_are_reported_as_what_they_are(tmp_path):
+    with RecordWriter.create(tmp_path / "case.bnav") as writer:
+        breathe_with_cine(writer)
+    keeper = Keeper(writer.path)
+    keeper.keep("arrival", Image([[[np.nan, 2]]], np.eye(4)), anatomy=None, role="projection", details={"unit": "s"})
+    keeper.keep("plan", Points(TARGETS, ["T", "T"]), original_s=1, role="planned")
+    keeper.keep_motion(1, 2, rigid((9, 0, 0)), uncertainty_mm=1)
+    with open_record(writer.path) as record:
+        sections = {section.title: section for section in record_sections(record)}
+    assert sections["Cine"].facts[-1] == "Motion: 12.0 mm along read, 0.0 mm along phase, 6.0°"
+    assert "Rotation (°)" in sections["Tracking"].picture.axes[0].get_legend_handles_labels()[1]
+    roadmap, scale = sections["Kept images"].picture.axes
+    assert (len(roadmap.texts), scale.get_ylabel()) == (0, "s")
+    assert [(row[0], row[3]) for row in sections["Targets"].table[1:]] == [("T", ""), ("T (2)", "")]
+    assert "is pending" in sections["Targets"].facts[0]
 
 
 def test_the_stored_outline_of_any_part_of_a_track_agrees_with_its_echoes(tmp_path, monkeypatch):
