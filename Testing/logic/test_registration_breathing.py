@@ -56,7 +56,7 @@ def assert_on_the_organ_through_a_breath(logic):
         moved_mm = logic.bench.suite.truth().displacement_ras_mm[-1]
         shown_mm = np.vstack([world(logic.views.find("Target")), world(logic.vein)])
         errors_mm.append(apart_mm(shown_mm, np.array([LESION_MM, VEIN_MM]) + moved_mm))
-    assert max(errors_mm) < 1.2
+    assert max(errors_mm) < 2  # Voxels are 3 x 3 x 5 mm. Counting the shift twice, or not at all, costs 4 mm.
 
 
 def test_slices_from_the_scanner_and_retraining_count_shift_and_breath_once(shifted):
