@@ -15,7 +15,7 @@ TARGET_RADIUS_MM = 15.0
 """The tissue about a target that stands for it."""
 SURROUNDINGS_MM = 32.0
 """How far from the region its distance is known."""
-_MOST_CELLS = 60
+_FEWEST_CELLS, _MOST_CELLS_ACROSS = 10, 60
 _FEWEST_MM = 24.0
 
 
@@ -68,7 +68,7 @@ def region_of(
     whole = volume.corners_ras_mm
     extent = np.clip(whole if is_whole else np.concatenate(outline), whole.min(axis=0), whole.max(axis=0))
 
-    step_mm = max(2.0, (np.ptp(extent, axis=0).max() + 2 * SURROUNDINGS_MM) / _MOST_CELLS)
+    step_mm = max(2.0, (np.ptp(extent, axis=0).max() + 2 * SURROUNDINGS_MM) / _MOST_CELLS_ACROSS)
     grid_to_ras = np.diag([step_mm, step_mm, step_mm, 1])
     grid_to_ras[:3, 3] = extent.min(axis=0) - SURROUNDINGS_MM
     shape = np.ceil((np.ptp(extent, axis=0) + 2 * SURROUNDINGS_MM) / step_mm).astype(int) + 1
@@ -90,6 +90,8 @@ def region_of(
         at_targets &= _distance_mm(inside, step_mm) > 2 * step_mm if inside.any() else True
         inside |= at_targets.any() and _distance_mm(at_targets, step_mm) <= TARGET_RADIUS_MM
     inside &= in_volume.reshape(shape)
+    if inside.sum() < _FEWEST_CELLS:
+        raise InputError("The planning volume holds too little of the region. Is its voxel size in millimetres?")
     return Region(points[inside.ravel()], Volume(_distance_mm(inside, step_mm), grid_to_ras), targets)
 
 

@@ -128,6 +128,7 @@ def test_a_rigid_result_is_refused_where_tissue_has_deformed_too_much():
     [
         ({"planning": np.ones((4, 4, 4))}, "SimpleITK image"),
         ({"planning": SLICES[0]}, "single slice"),
+        ({"planning": PLANNING[:2, :2, :2]}, "too little of the region"),
         ({"current": []}, "list of 1 to"),
         ({"current": [PLANNING[:, :, 3]]}, "place in the scanner"),
         ({"current": [sitk.Compose(PLANNING, PLANNING)]}, "2 values a voxel"),
