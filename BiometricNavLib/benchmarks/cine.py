@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import fft
@@ -84,7 +84,10 @@ def _experiment() -> list[Figure]:
         return _magnitude(np.array([[encoder.line(plane, organ_to_ras, line) for line in range(settings.matrix)]]))
 
     def run(method: str) -> tuple[float, float, float, float]:
-        options = {"sample_rate_hz": settings.sample_rate_hz, "field_of_view_mm": settings.field_of_view_mm}
+        options: dict[str, Any] = {
+            "sample_rate_hz": settings.sample_rate_hz,
+            "field_of_view_mm": settings.field_of_view_mm,
+        }
         job = partial(motion_from_kspace, scan.echoes, scan.readouts, scan.line_numbers, method=method)
         motion, seconds = _timed(lambda: job(**options))
         return *_errors(motion, truth, still), seconds

@@ -31,7 +31,7 @@ def liver_rank_correlation(folder: Path, frames: tuple[int, int], method: str = 
 
 
 def carotid_pulses(folder: Path, name: str, channel: int) -> tuple[float, float]:
-    """Beats a minute in the longest stretch of one group: from its pseudo-positions, and from the depth of its walls."""
+    """Beats a minute in the longest stretch of one group: from its pseudo-positions, and from its walls' depth."""
     with read_echoes(folder / "a-mode-carotid" / name, channel=channel) as recording:
         echoes = np.asarray(recording.echoes[:], float)
     ordering = order_echoes(echoes, sample_rate_hz=_CAROTID_RATE_HZ)
@@ -51,7 +51,7 @@ def _beats_a_minute(speeds: np.ndarray) -> float:
 
 
 def real_readouts(folder: Path, poses: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """(shots, 2 coils, 320 samples): the real phantom's lines as they would be at `poses`, in a 200 mm field of view."""
+    """(shots, 2 coils, 320 samples): the real phantom's lines at `poses`, in a 200 mm field of view."""
     kspace = np.load(folder / "kspace" / "gre_kspace.npy").astype(complex)
     coils = fft.fftshift(fft.ifft2(fft.ifftshift(kspace, axes=(1, 2))), axes=(1, 2))
     _, rows, columns = coils.shape

@@ -41,6 +41,8 @@ def run(options: Namespace) -> None:
             scans.write_frames(out, motion.frames, paired.scan)
             if motion.table:
                 motion.table.save(out / _TABLE)
+            else:
+                (out / _TABLE).unlink(missing_ok=True)  # An earlier run's must not pass for this one's.
     scans.write_images(out / _CINE, cine, paired.scan, paired.scan.ijk_to_ras)
     write_csv(out / _BINS, [of_bins])
     write_page(out / scans.REPORT, f"Cine of {options.scan.name}", sections)
