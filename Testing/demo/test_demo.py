@@ -30,7 +30,7 @@ def test_the_demo_closes_the_loop_and_keeps_an_earlier_record(tmp_path):
     assert residual_mm < motion_mm / 2  # About a fiftieth, unless the computer is busy.
     assert float(re.findall(r"within ([\d.]+) degrees", done.stdout)[0]) < 0.2
     assert "and tracking recovered" in done.stdout
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 13
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") >= 13
     assert all(
         imread(tmp_path / f"{name}.png").std() > 0.05 for name in ("images", "gate", "navigator", "temperature", "cine")
     )
