@@ -7,7 +7,7 @@ import numpy as np
 
 from BiometricNavLib.files.contrast_run import ContrastRun, read_contrast_run
 from BiometricNavLib.progress import Progress
-from BiometricNavLib.simulation.angiogram import example_run
+from BiometricNavLib.simulation.angiogram import EXAMPLE_NOTE, example_run
 from BiometricNavLib.vessels.enhance import vessel_roadmap
 from BiometricNavLib.vessels.run import prepare_run
 
@@ -32,6 +32,7 @@ def enhance(path: str, stated: dict[str, Any], options: dict[str, Any], out: str
         "ijk_to_ras": source.flat_ijk_to_ras,
         "windows": {name: roadmap.window(images[name]) for name in ("image", "subtraction")}
         | {"arrival_s": roadmap.arrival_range_s},
+        "is_example": EXAMPLE_NOTE in source.notes,
         "samples": roadmap.vessel_samples,
         "summary": [*roadmap.summary(), *(f"Note: {note}" for note in source.notes)],
     }

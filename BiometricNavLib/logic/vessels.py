@@ -140,7 +140,7 @@ class Vessels(Feature):
             logic.show_step("vessels")
         self.views.show_overlay()
         self.curve_at(*np.unravel_index(images["image"].argmax(), images["image"].shape))
-        if result["facts"]["contrast"] != "none":
+        if result["facts"]["contrast"] != "none" and not result["is_example"]:
             self._keep(images, result)
 
     def _frames_of(self, source: Any) -> tuple[Any, dict[str, Any]]:
@@ -165,4 +165,6 @@ class Vessels(Feature):
         keeper, ijk_to_ras = self.logic.history.keeper, ijk_to_parent(self.views.run)
         details = {name: result["facts"][name] for name in ("method", "contrast")} | {"kind": "X-ray projection"}
         for key, name in (("arrival_s", "contrast arrival time"), ("image", "vessel roadmap")):
-            keeper.keep(name, Image(images[key][None], ijk_to_ras), anatomy=None, details=details)
+            unit = {"unit": "s"} if key == "arrival_s" else {}
+            image = Image(images[key][None], ijk_to_ras)
+            keeper.keep(name, image, anatomy=None, role="projection", details=details | unit)

@@ -13,7 +13,7 @@ def roadmap_picture(roadmap: Roadmap, anatomy: np.ndarray, pixel_mm: tuple[float
     images = {
         before: ("Subtraction, at peak opacification", roadmap.subtraction, roadmap.window(roadmap.subtraction)),
         after: (f"Roadmap ({roadmap.method})", roadmap.image, roadmap.window(roadmap.image)),
-        timing: ("Arrival time, over the first frame", anatomy, np.percentile(anatomy, [0.5, 99.5])),
+        timing: ("Arrival time, over the first frame", anatomy, tuple(np.percentile(anatomy, [0.5, 99.5]))),
     }
     aspect = pixel_mm[0] / pixel_mm[1]
     for axes, (title, image, (black, white)) in images.items():

@@ -10,6 +10,7 @@ from BiometricNavLib.files.contrast_run import ContrastRun
 from BiometricNavLib.simulation.checks import MAX_SEED, count_within, number_within
 from BiometricNavLib.simulation.contrast_flow import dilution, motion_impulse, poisson_noise
 
+EXAMPLE_NOTE = "This run is simulated."
 _GENERATIONS = 5
 _PATH_CM = 100.0
 """From the catheter to the tips, as in the thesis; far more than the image's side."""
@@ -97,7 +98,7 @@ def simulate_angiogram(settings: AngiogramSettings) -> Angiogram:
 
 def example_run() -> ContrastRun:
     run = simulate_angiogram(AngiogramSettings(size=384, impulse=10, displacement_px=3))
-    return ContrastRun(run.frames, run.times_s, (run.pixel_mm, run.pixel_mm), notes=("This run is simulated.",))
+    return ContrastRun(run.frames, run.times_s, (run.pixel_mm, run.pixel_mm), notes=(EXAMPLE_NOTE,))
 
 
 def _tree(rng: np.random.Generator, start: complex, step: complex, radius: float, generation: int) -> Iterator[Branch]:

@@ -24,7 +24,9 @@ class Background:
         return cls(centred(np.eye(n_frames, dtype=np.float32)), np.zeros((0, n_frames), np.float32))
 
     @classmethod
-    def learn(cls, quiet: np.ndarray, moving: np.ndarray, least_rank: int, boluses: np.ndarray) -> "Background":
+    def learn(
+        cls, quiet: np.ndarray, moving: np.ndarray, least_rank: int, boluses: np.ndarray, is_edge: np.ndarray
+    ) -> "Background":
         """From (cells, frames) in which nothing stands out, (samples, frames) of motion, and signed vessel curves.
 
         Motion shows only at edges, so the covariance of the whole image would understate it.
@@ -38,7 +40,7 @@ class Background:
         # Quiet cells understate it too, the more so the stronger it is.
         excess = (courses * np.where(variances > chance, variances**2 - variances, 0)) @ courses.T
         if len(moving):
-            courses = _main_courses(moving.astype(float), least_rank, centred(boluses))
+            courses = _main_courses(moving.astype(float), least_rank, centred(boluses), is_edge)
             excess += _CAUTION * (courses.T * ((moving @ courses.T) ** 2).mean(axis=0)) @ courses
         variances, courses = np.linalg.eigh(excess)
         whitener = centred(centred((courses / np.sqrt(1 + np.maximum(variances, 0))) @ courses.T).T)
@@ -62,7 +64,7 @@ class Background:
         Of curves that differ only by motion, it is the one with least of it. And a dark bolus that stays looks like a
         bright one that was there from the start, but runs begin before the contrast.
         """
-        preference = (0.92 + 0.08 * self.visibility(curves)) * (1 - (0.2 if len(self.courses) else 0.08) * curves[:, 0])
+        preference = (0.97 + 0.03 * self.visibility(curves)) * (1 - (0.2 if len(self.courses) else 0.08) * curves[:, 0])
         return courses @ (self.detectors(curves) * preference[:, None]).T
 
     def gauges(self, curves: np.ndarray) -> np.ndarray:
@@ -71,7 +73,7 @@ class Background:
         return detectors / np.maximum((detectors * curves).sum(axis=-1, keepdims=True), 1e-20)
 
 
-def _main_courses(moving: np.ndarray, least_rank: int, boluses: np.ndarray) -> np.ndarray:
+def _main_courses(moving: np.ndarray, least_rank: int, boluses: np.ndarray, is_edge: np.ndarray) -> np.ndarray:
     """The fewest courses that explain most samples. Samples that fit badly, as where a vessel crosses, count less."""
     n_frames, weights = moving.shape[1], 1 / np.maximum((moving**2).mean(axis=1), 1)
     kept = np.ones(len(moving), bool)
@@ -81,8 +83,8 @@ def _main_courses(moving: np.ndarray, least_rank: int, boluses: np.ndarray) -> n
             rest = moving - moving @ courses.T @ courses
             misfit = (rest**2).sum(axis=1) / (n_frames - 1 - rank)
             weights = np.maximum(misfit, 1.0) ** -1.5
-        # The next course must not be a vessel's.
-        kept &= (unit(rest) @ unit(boluses - boluses @ courses.T @ courses).T).max(axis=1, initial=0) < 0.85
+        # The next course must not be a vessel's, though a sweeping edge's may resemble one.
+        kept &= is_edge | ((unit(rest) @ unit(boluses - boluses @ courses.T @ courses).T).max(axis=1, initial=0) < 0.8)
         if not kept.any() or (rank >= least_rank and np.median(misfit[kept]) < 2):
             break
     return courses

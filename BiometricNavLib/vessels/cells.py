@@ -1,5 +1,7 @@
 """The run on a coarse, lightly smoothed grid, where the default method makes its decisions."""
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage
 
@@ -27,8 +29,8 @@ def blurred(images: np.ndarray) -> np.ndarray:
 def binned(images: np.ndarray, size: int) -> np.ndarray:
     """Means over squares on the last two axes. Rows and columns that are left over are dropped."""
     n_rows, n_columns = (side // size * size for side in images.shape[-2:])
-    rows = sum(images[..., start:n_rows:size, :] for start in range(size))
-    return sum(rows[..., start:n_columns:size] for start in range(size)) / size**2  # type: ignore[index, return-value]
+    rows = reduce(np.add, (images[..., start:n_rows:size, :] for start in range(size)))
+    return reduce(np.add, (rows[..., start:n_columns:size] for start in range(size))) / size**2
 
 
 def enlarged(images: np.ndarray, size: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -75,7 +75,7 @@ def label(
     new = votes @ np.clip(new_share(cells, samples.places, gauges, masks, radius), -0.5, 1.5)
     new -= votes @ np.minimum(2 * creep(cells, samples.places, background.whitener, radius), 0.35)
     # What a moving edge leaves once its main time courses are removed is a fine line, but it lies on that edge.
-    new = np.where(votes @ on_edges > 0.7, np.minimum(new, 0.3), new)
+    new = np.where(votes @ on_edges > 0.7, 0, new)
     agreement = signs * (votes @ signs)
     rejected = alike[:, removed].any(axis=1)
     possible = (new > 0.6) & (agreement > 0.5) & ~rejected & ~is_dot
@@ -98,7 +98,7 @@ def label(
     is_vessel |= (
         (signs == sign)
         & (agreement > 0.5)
-        & (new > 0.25)
+        & (new > 0.4)
         & ~is_twitch
         & ~rejected
         & (votes @ _continues(cells, samples, background, is_vessel) > 0.6)

@@ -20,11 +20,12 @@ def learned_curves(training: Training, family: np.ndarray) -> np.ndarray:
         return seen
     clear = _group_curves(training.clear_vessels, Background.still(family.shape[1]), family)
     curves = np.vstack([seen, clear[cover(unit(centred(clear)), 0.985, _MOST_LEARNED // 2, unit(centred(seen)))]])
-    # Two curves that differ only by motion would draw one vessel at two brightnesses. The better supported one stays.
+    # Two curves that differ only by motion would draw one vessel at two brightnesses. The odd one goes.
     directions, areas = background.directions(curves), curves.sum(axis=1)
     brightness = background.gauges(curves) @ curves.T * areas[:, None] / areas
     clashes = np.tril((directions @ directions.T > 0.9) & (np.abs(brightness - 1) > 0.25), -1)
-    return curves[~clashes.any(axis=1)]
+    is_odd = np.abs(np.log(np.abs(areas / np.median(areas)))) > 0.2
+    return curves[~(clashes.any(axis=1) & is_odd)]
 
 
 def _group_curves(samples: Samples, background: Background, family: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ def find_training(
     responses, _ = _responses(cells, family, Background.still(len(run.times_s)))
     for done in range(_MOST_ROUNDS):
         progress("Finding samples", done / _MOST_ROUNDS)
-        background = _learn(cells, responses, moving, rank, boluses)
+        background = _learn(cells, responses, moving, edges, rank, boluses)
         responses, spread = _responses(cells, family, background)
         places = np.concatenate([added, removed, _strongest(cells, responses / spread)])
         samples = _fitted(cells, family, background, places, sign)
@@ -75,7 +75,7 @@ def find_training(
             break
         rank += 1
     if rank:
-        background = _learn(cells, responses, moving, rank, boluses)
+        background = _learn(cells, responses, moving, edges, rank, boluses)
     assert clear is not None
     clear = clear.only(~near(cells, moving).ravel()[clear.places])
     sign = sign or int(np.sign(clear.signs.sum())) * (len(clear.signs) >= _FEWEST_CLEAR)
@@ -89,11 +89,14 @@ def near(cells: Cells, places: np.ndarray, tiles: int = 1) -> np.ndarray:
     return ndimage.maximum_filter(marked, tiles * _tile_side(cells) | 1)
 
 
-def _learn(cells: Cells, responses: np.ndarray, moving: np.ndarray, rank: int, boluses: np.ndarray) -> Background:
+def _learn(
+    cells: Cells, responses: np.ndarray, moving: np.ndarray, edges: np.ndarray, rank: int, boluses: np.ndarray
+) -> Background:
     quiet = cells.exposed & (ndimage.maximum_filter(np.abs(responses).reshape(cells.shape), 3) < _QUIET_SDS)
+    known = rank, boluses, np.isin(moving, edges)
     if rank:
-        cells.remove_flicker(Background.learn(cells.changes.T[:0], cells.changes.T[moving], rank, boluses).whitener)
-    return Background.learn(cells.changes.T[cells.thinned(quiet)], cells.changes.T[moving], rank, boluses)
+        cells.remove_flicker(Background.learn(cells.changes.T[:0], cells.changes.T[moving], *known).whitener)
+    return Background.learn(cells.changes.T[cells.thinned(quiet)], cells.changes.T[moving], *known)
 
 
 def _fit_alone(samples: Samples) -> np.ndarray:
