@@ -10,18 +10,14 @@ import SimpleITK as sitk  # noqa: N813
 from BiometricNavLib.registration.points import to_planning
 
 
-def elastix(
-    planning: sitk.Image, current: sitk.Image, mask: sitk.Image | None, planned_ras_mm: np.ndarray
-) -> tuple[np.ndarray, float]:
+def elastix(planning: sitk.Image, current: sitk.Image, planned_ras_mm: np.ndarray) -> tuple[np.ndarray, float]:
     """Where its default rigid and B-spline maps put planned points, and the seconds that registering took."""
     maps = itk.ParameterObject.New()
     for name in "rigid", "bspline":
         maps.AddParameterMap(maps.GetDefaultParameterMap(name))
     maps.SetParameter("WriteResultImage", "false")
-    method = itk.ElastixRegistrationMethod.New(_itk(planning, np.float32), _itk(current, np.float32))
+    method = itk.ElastixRegistrationMethod.New(_itk(planning), _itk(current))
     method.SetParameterObject(maps)
-    if mask is not None:
-        method.SetFixedMask(_itk(mask, np.uint8))
     start_s = time.perf_counter()
     method.Update()
     time_s = time.perf_counter() - start_s
@@ -29,8 +25,8 @@ def elastix(
     return to_planning(method.GetCombinationTransform(), planned_ras_mm), time_s
 
 
-def _itk(image: sitk.Image, dtype: type) -> Any:
-    converted = itk.image_from_array(sitk.GetArrayFromImage(image).astype(dtype))
+def _itk(image: sitk.Image) -> Any:
+    converted = itk.image_from_array(sitk.GetArrayFromImage(image).astype(np.float32))
     converted.SetOrigin(image.GetOrigin())
     converted.SetSpacing(image.GetSpacing())
     converted.SetDirection(itk.matrix_from_array(np.reshape(image.GetDirection(), (3, 3))))

@@ -5,8 +5,8 @@ a patient shift of 4 mm and 3 degrees, cubic resampling and 5% Rician noise. Sli
 noise and slice profile, which flatters every method; the real repeat pair, nine minutes apart, does not.
 
 Hard cases add a shift of 20 mm and 10 degrees, another contrast, fourfold coil shading and a 5 mm needle void.
-itk-elastix runs its default rigid and B-spline maps on the whole volumes, with and without the gland's mask; its
-lower error and its shorter time are shown. The thesis's methods are slow, and run on the first case only.
+itk-elastix runs its default rigid and B-spline maps on the whole volumes, without the gland's mask, with which
+those maps stopped with an error. The thesis's methods are slow, and run on the first case only.
 These images have no new shading, so N4 only harms them: without it those methods are at their best.
 """
 
@@ -144,10 +144,8 @@ def _volumes(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
             from BiometricNavLib.benchmarks.elastix import elastix
 
             planned = motion.gland_points_ras_mm
-            runs = [elastix(patient.volume, current, mask, planned) for mask in (None, patient.gland)]
-            peers.append(
-                np.min([(_p95(np.linalg.norm(now - motion.to_current(planned), axis=1)), s) for now, s in runs], 0)
-            )
+            now, peer_s = elastix(patient.volume, current, planned)
+            peers.append((_p95(np.linalg.norm(now - motion.to_current(planned), axis=1)), peer_s))
     for column, (name, unit, factor) in enumerate([("error", "mm", 2), ("time", "s", 10)]):
         mean, target = float(np.mean(ours, axis=0)[column]), f"<= 1/{factor} of the peer's"
         if peers:
@@ -155,6 +153,9 @@ def _volumes(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
             yield Figure(f"Volumes: {name}", mean, peer, unit, target, factor * mean <= peer, "itk-elastix")
         else:
             yield Figure(f"Volumes: {name}", mean, None, unit, target, None, "itk-elastix not installed: not measured")
+    unmasked, time_s = _timed(register, patient.volume, [current])
+    yield Figure("Volumes without a mask, last case: error", _p95(motion.errors_mm(unmasked.transform)), None, "mm")
+    yield Figure("Volumes without a mask, last case: time", time_s, None, "s")
 
 
 def _real(first: Patient, repeat: Patient, sagittal: sitk.Image, planned: np.ndarray) -> Iterator[Figure]:
