@@ -237,7 +237,8 @@ class RecordReview(Review):
         pose = np.eye(4) if stored.corrected else None
         if self.valid_s != self.time_s:
             then = Breath(pose) if stored.corrected else self.axes.breathing.at(stored.time_s)
-            if then.why_unknown or stored.lost or not self._related:
+            moved_since = self.axes.state_at(ORGAN, stored.time_s) != self.axes.state_at(ORGAN, self.time_s)
+            if then.why_unknown or stored.lost or moved_since or not self._related:
                 self._views.hide_image()
                 return ["the image cannot be placed at another time"]
             pose = np.eye(4) if then.pose is None else then.pose

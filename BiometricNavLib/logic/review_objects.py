@@ -55,28 +55,8 @@ class ReviewedObjects:
         for name in self._names_of("surface"):
             self._views.show_surface(name, *self._under_way(surfaces.get(name), valid_s, breath) or (None, None))
         if image:
-            images = [each for each in newest if each.kind == "image" and each.name == image]
-            images = images or [each for each in newest if each.is_acquired_image and image == NEWEST]
-            chosen = [next((each for each in images[::-1] if each.slice_axis in (None, n)), None) for n in range(3)]
-            shown = {each: self._under_way(each, valid_s, breath) for each in dict.fromkeys(chosen) if each}
-            usual = [
-                *list(points["other"].values())[:1],
-                *list(points["planned"].values())[:1],
-                *[points["actual"][label] for label in self._last_result(newest) if label in points["actual"]],
-            ]
-            through_mm = (points["other"] | points["actual"] | points["planned"]).get(
-                centre, usual[-1] if usual else None
-            )
-            if centre == NEWEST and all(each.anatomy is None for each in shown):
-                through_mm = None  # An image of a device need not cover the anatomy.
-            whole = any(each.anatomy is None for each in shown)
-            self._views.show_images([shown[each] if each else None for each in chosen], through_mm, whole=whole)
-            self.lines += [
-                f"Image: {each.name}, {time_words(each.original_s)}"
-                + "; a projection, of unknown orientation" * (each.role == "projection")
-                for each in shown
-                if shown[each]
-            ]
+            through_mm = (points["other"] | points["actual"] | points["planned"]).get(centre)
+            self._show_images(newest, image, valid_s, through_mm, self._usual_centre(newest, points))
         if self._axes.state_at(ORGAN, valid_s) != self._axes.state_at(ORGAN, original_s) and (
             fixed := [each.version.name for each in placed if each.valid and each.version.anatomy is None]
         ):
@@ -85,10 +65,32 @@ class ReviewedObjects:
         self.lines += [f"In doubt: {doubt}" for doubt in doubts if doubt]
         self._describe(placed, newest)
 
-    def _last_result(self, newest: list[ObjectVersion]) -> list[str]:
-        """The labels of the newest actual points, of which the last is the latest."""
+    def _show_images(
+        self,
+        newest: list[ObjectVersion],
+        name: str,
+        valid_s: float,
+        chosen_mm: np.ndarray | None,
+        usual_mm: np.ndarray | None,
+    ) -> None:
+        images = [each for each in newest if each.kind == "image" and each.name == name]
+        images = images or [each for each in newest if each.is_acquired_image and name == NEWEST]
+        chosen = [next((each for each in images[::-1] if each.slice_axis in (None, n)), None) for n in range(3)]
+        breath = self._axes.breathing.at(valid_s).pose
+        shown = {each: self._under_way(each, valid_s, breath) for each in dict.fromkeys(chosen) if each}
+        whole = any(each.anatomy is None for each in shown)  # An image of a device need not cover the anatomy.
+        through_mm = chosen_mm if chosen_mm is not None or whole else usual_mm
+        self._views.show_images([shown[each] if each else None for each in chosen], through_mm, whole=whole)
+        for each in filter(shown.get, shown):
+            unknown = "; a projection, of unknown orientation" * (each.role == "projection")
+            self.lines.append(f"Image: {each.name}, {time_words(each.original_s)}{unknown}")
+
+    def _usual_centre(self, newest: list[ObjectVersion], points: dict[str, dict[str, np.ndarray]]) -> np.ndarray | None:
+        """The latest result, or else the first planned point, or else any."""
         actual = [each for each in newest if each.role == "actual" and each.kind in ("points", "line")]
-        return list(labelled(self._axes.content(actual[-1]))) if actual else []
+        latest = [points["actual"].get(label) for each in actual[-1:] for label in labelled(self._axes.content(each))]
+        offered = *latest[::-1], *points["planned"].values(), *points["other"].values()
+        return next((point for point in offered if point is not None), None)
 
     def _names_of(self, kind: str) -> list[str]:
         return list(dict.fromkeys(version.name for version in self.versions if version.kind == kind))

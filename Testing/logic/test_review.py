@@ -156,3 +156,5 @@ def test_a_scan_and_the_gates_target_follow_breath_and_shift_to_another_time(log
     assert np.allclose(places(), [[75, 0, 0], [5, 0, 12]])
     logic.history.browse(valid_s=8.5)
     assert logic.views.tracking_state == "lost"
+    logic.history.browse(4, 5)  # The image is from before the shift, and the organ's transform holds none.
+    assert "cannot be placed" in opened.description

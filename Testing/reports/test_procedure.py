@@ -9,11 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+import BiometricNavLib as bn
 from BiometricNavLib.benchmarks.rehearsal import SETTINGS, rehearse
 from BiometricNavLib.cli.main import main
+from BiometricNavLib.engine.report_jobs import track_report
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.writer import RecordWriter
+from BiometricNavLib.progress import no_progress
 from BiometricNavLib.reports.history import log_section, spans_of
 from BiometricNavLib.reports.images import Upright
 from BiometricNavLib.reports.navigators import navigator_sections
@@ -23,6 +26,7 @@ from BiometricNavLib.reports.spans import TimeBins
 from BiometricNavLib.signals import ScanImage
 from BiometricNavLib.simulation.virtual_suite import VirtualSuite
 from Testing.procedure.samples import an_echo, write_procedure
+from Testing.procedure.story import ECHOES, a_table
 
 
 @contextmanager
@@ -43,12 +47,19 @@ def write_hour(path, n_echoes):
     return path
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of the words, since drawing takes most of a report's time."""
+    monkeypatch.setattr("BiometricNavLib.reports.page.png_bytes", lambda _: b"")
+
+
 def test_an_empty_record_gives_a_report(tmp_path):
     RecordWriter.create(tmp_path / "r.bnav").close()
     assert main(["export", str(tmp_path / "r.bnav"), "--report", str(tmp_path / "r.html")]) == 0
     assert "Holds<td>nothing" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_an_unreadable_table_does_not_cost_the_rest_of_the_report(tmp_path):
     write_procedure(tmp_path / "r.bnav", echoes=300)
     assert main(["export", str(tmp_path / "r.bnav"), "--report", str(tmp_path / "r.html")]) == 0
@@ -56,6 +67,14 @@ def test_an_unreadable_table_does_not_cost_the_rest_of_the_report(tmp_path):
     assert all(text in page for text in ("The stored table", "200 of 200", "3 of 3", "Sonication (power_w: 40)"))
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_a_tracked_recording_has_a_report_too(tmp_path):
+    track = vars(bn.track(a_table(), ECHOES))
+    track_report(a_table().to_bytes(), track, None, str(tmp_path / "r.html"), no_progress)
+    assert "24 of 24 echoes" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.usefixtures("undrawn")
 def test_events_become_spans_and_lines_in_which_text_stays_text(tmp_path):
     events = [
         (1, "action", {"command": "verify", "arguments": {}, "refused": "Train first."}),
