@@ -18,7 +18,9 @@ def table_section(table: MappingTable) -> Section:
         image.decibels, cmap="gray", aspect="auto", vmin=-25, vmax=8, extent=(*image.along_mm, *image.depth_mm[::-1])
     )
     echoes.set(title="The table's echoes", xlabel="Position (mm)", ylabel="Depth from the first sample (mm)")
-    figure.colorbar(matrix.imshow(similarity_matrix(table), cmap="viridis", vmin=0, vmax=1, origin="lower"), ax=matrix)
+    extent = (-0.5, len(table) - 0.5, -0.5, len(table) - 0.5)
+    shown = matrix.imshow(similarity_matrix(table), cmap="viridis", vmin=0, vmax=1, origin="lower", extent=extent)
+    figure.colorbar(shown, ax=matrix)
     matrix.set(title="Similarity of entries", xlabel="Entry", ylabel="Entry")
 
     covered = table.quality.coverage
