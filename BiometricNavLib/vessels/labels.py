@@ -109,6 +109,7 @@ def label(
     is_motion = is_artifact & ~is_dot & (alike.sum(axis=1) >= _FEWEST) & (votes @ is_vessel < 0.3)
     is_motion &= is_motion.sum() >= _FEWEST
     is_edge = is_motion & is_ridge & (agreement > 0.5) & (new < 0.4)
+    is_edge &= is_edge.sum() > 0.4 * is_motion.sum()  # Amid other motion, it is more likely a vessel mixed with that.
     return Labels(sign if is_vessel.any() else 0, is_vessel, (is_motion | rejected) & ~is_vessel, is_edge)
 
 
