@@ -279,6 +279,7 @@ class Engine:
             else {},
             target_organ_mm=gate.target_organ_mm,
             focus_ras_mm=gate.focus_ras_mm,
+            reach_mm=gate.reach_mm,
             gate_open=gate.is_open,
             gate_armed=gate.armed,
             why_gate_closed=gate.why_closed,

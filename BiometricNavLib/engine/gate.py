@@ -21,13 +21,14 @@ class Gate:
         """Whether a test sonication is being watched, which may fire before the phase sign is known."""
         self.target_organ_mm: np.ndarray | None = None
         self.focus_ras_mm: np.ndarray | None = None
+        self.reach_mm = 0.0
         self.target_ras_mm: np.ndarray | None = None
         """Where the target is now; None while that is unknown."""
         self._settings, self._stale_after_s = settings, stale_after_s
         self._max_change_c: float | None = None
         self._temperature_lasts_s = 0.0
         self._temperature_fault, self._temperature_time_s = "", -math.inf
-        self._thermometry_until_s, self._thermometry_fault, self._reach_mm = math.inf, "", 0.0
+        self._thermometry_until_s, self._thermometry_fault = math.inf, ""
         self._position_fault, self._position_time_s = "", -math.inf
         self._trail_mm, self._trail_s = np.zeros(3), -math.inf
         self._miss_mm, self._velocity_mm_s, self._interval_s = [0.0] * 3, [0.0] * 3, 0.0
@@ -49,7 +50,7 @@ class Gate:
 
     def aim(self, target_organ_mm: np.ndarray | None, focus_ras_mm: np.ndarray | None, reach_mm: float = 0.0) -> None:
         """With a reach, the device steers its focus after the target, up to that far from `focus_ras_mm`."""
-        self.target_organ_mm, self.focus_ras_mm, self._reach_mm = target_organ_mm, focus_ras_mm, reach_mm
+        self.target_organ_mm, self.focus_ras_mm, self.reach_mm = target_organ_mm, focus_ras_mm, reach_mm
         self.forget_position()
 
     def heed_thermometry(self, until_s: float, fault: str) -> None:
@@ -118,8 +119,8 @@ class Gate:
         ahead_s = age_s + self._interval_s + self._settings.shutoff_delay_s
         (x, y, z), (u, v, w) = self._miss_mm, self._velocity_mm_s
         miss_mm = max(math.hypot(x, y, z), math.hypot(x + ahead_s * u, y + ahead_s * v, z + ahead_s * w))
-        if self._reach_mm:
-            if miss_mm > self._reach_mm:
+        if self.reach_mm:
+            if miss_mm > self.reach_mm:
                 return "the target is beyond the focus's reach"
             miss_mm = ahead_s * math.hypot(u, v, w)  # The focus is where the target last was.
         return "" if miss_mm <= self._settings.tolerance_mm else "the target is away from the focus"

@@ -55,6 +55,7 @@ class Status:
 
     target_organ_mm: np.ndarray | None = None
     focus_ras_mm: np.ndarray | None = None
+    reach_mm: float = 0.0
     gate_open: bool = False
     gate_armed: bool = False
     why_gate_closed: str = "not armed"

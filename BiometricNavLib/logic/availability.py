@@ -88,7 +88,7 @@ NEEDS: dict[str, tuple[_Need, ...]] = {
     "disarm": (running,),
     "patient": (lambda logic: "" if logic.suite else "Only the virtual patient takes orders.",),
     "describe_scan": (lambda logic: "The virtual scanner states its own." if logic.suite else "",),
-    "record_baselines": (idle, running, scanner_connected, _scan_known),
+    "record_baselines": (idle, running, scanner_connected, _retrained, _scan_known),
     "stop_thermometry": (idle, running, _measuring),
     "check_sonication": (idle, running, _measuring),
     "set_limits": (running,),
