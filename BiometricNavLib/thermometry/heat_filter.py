@@ -23,7 +23,7 @@ _THRESHOLD, _FOCUS_THRESHOLD, _WARM_THRESHOLD = 5.8, 4.5, 4.1
 _WARM_C, _WARM_PIXELS = 1.0, 200
 """Over more warm pixels than these, the threshold rises with the chances of noise."""
 _SPOTS_PER_FRAME = 4
-_SUSPECT_EXCESS, _SUSPECT_C = 0.7, 1.0
+_SUSPECT_EXCESS, _SUSPECT_C, _DOUBTED_SIGMAS = 0.7, 1.0, 2.0
 _SWITCH_LOG_ODDS, _SHIFT_LOG_ODDS = -3.0, -4.0
 _SOURCE_WANDER_PER_ROOT_S = 0.01
 _MAX_NOISE_GAIN = 3.0
@@ -112,6 +112,8 @@ class HeatFilter:
         variance += hidden_c2 + (_SHAPE_ERROR * change_c) ** 2
         if state.heated:
             state.fit_box(horizon_s)
+            # Noise now and then passes for a spot, whose height it then also sets. Shrink one that stays in doubt.
+            change_c *= min(float(np.max(change_c**2 / variance)) / _DOUBTED_SIGMAS**2, 1)
         return self._with_suspect(change_c, variance)
 
     def unfound_c(self, peak_c: float, found: bool, time_s: float) -> float:
