@@ -96,9 +96,6 @@ class ProcedureLogic(LogicBase):
 
     def train(self, seconds: float | None = None, *, new_reference: bool = False) -> None:
         """Train on the scanner's navigator. The organ frame's zero is kept, unless `new_reference` is set."""
-        if self.table_is_outdated:
-            self.registration.retrain(seconds, new_reference=new_reference)
-            return
         activities = self._prepare("train")
         options = {"seconds": self.settings.training_s if seconds is None else seconds} | self._training_options()
         self.begin("training", activities.train(self, "train", new_reference=new_reference, **options))
