@@ -18,6 +18,7 @@ TOLERANCE_MM = 3.0
 LEAST_AGREEMENT = 0.42
 _LEAST_SHARE_OF_BEST_IMAGE = 0.4
 _CLOSEST_RIVAL, _LOOSEST = 0.8, 0.9
+_AMPLE_AREA_MM2 = 2500.0
 _VOLUME_RANGE = 0.4, 2.0
 
 
@@ -37,9 +38,7 @@ def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool, 
 def _mismatches(evidence: Evidence, stray: int | None) -> Iterator[str]:
     if evidence.area_mm2 < LEAST_AREA_MM2:
         yield "The current images show too little of the region: they barely overlap it, or it has no detail."
-    # A large region is compared in coarser detail, in which different people look more alike; so do smooth images.
-    needed = min(max(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.8 * evidence.chance), 0.65)
-    if evidence.agreement < needed:
+    if evidence.agreement < (needed := _needed_agreement(evidence)):
         yield (
             f"The images do not match (agreement {max(evidence.agreement, 0):.0%}; {needed:.0%} is needed): "
             "another patient or place, too large a move, or too little structure above the noise."
@@ -49,6 +48,12 @@ def _mismatches(evidence: Evidence, stray: int | None) -> Iterator[str]:
             yield f"Current image {number} does not match, although others do: did the patient move in between?"
     if not _VOLUME_RANGE[0] < evidence.volume_changes[0] <= evidence.volume_changes[1] < _VOLUME_RANGE[1]:
         yield "The images match only if tissue is squeezed or stretched more than it can be."
+
+
+def _needed_agreement(evidence: Evidence) -> float:
+    """Different people look more alike in a large region's coarser detail, in smooth images, and in a small area."""
+    coarse = min(max(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.8 * evidence.chance), 0.65)
+    return max(coarse, LEAST_AGREEMENT + 0.45 * (1 - evidence.area_mm2 / _AMPLE_AREA_MM2))
 
 
 def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]:
