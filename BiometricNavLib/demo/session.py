@@ -33,6 +33,7 @@ TARGET_ORGAN_MM = (70.0, 0.0, 0.0)
 LONGEST_WAIT_S = 10.0
 _STALE_AFTER_S = 0.5  # A laptop at other work pauses for longer than a site's profile would allow.
 _LONGEST_SILENCE_S = 60.0
+_CAUGHT_UP_S = 0.03
 _GATE = {"address": {"role": "server", "port": 0}}
 
 
@@ -104,6 +105,8 @@ class Session:
         engine.command("finish")
         if meanwhile:
             self.asides.append(meanwhile(self._poll_and_report))
+            # On a busy computer that work has put the suite behind, which the next step would take for delay.
+            self.run("Letting the suite catch up", LONGEST_WAIT_S, lambda: engine.status.echo_age_s < _CAUGHT_UP_S)
         while engine.status.task:
             self.progress(engine.status.task_stage, engine.status.task_fraction)
             engine.poll(0.1)
