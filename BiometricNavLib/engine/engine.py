@@ -35,6 +35,7 @@ from BiometricNavLib.procedure.writer import RecordWriter
 _TICK_S = 0.01
 _QUIET_TURNS = 4
 _LAST_ECHOES_S = 0.25
+_MASKS = ("regions", "fat")
 _REFUSALS = (BiometricNavError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 
 
@@ -170,7 +171,7 @@ class Engine:
         details = {
             "command": name,
             "arguments": {
-                key: value for key, value in arguments.items() if key != "regions" and not isinstance(value, bytes)
+                key: value for key, value in arguments.items() if key not in _MASKS and not isinstance(value, bytes)
             },
         }
         try:

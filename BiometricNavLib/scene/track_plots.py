@@ -75,6 +75,7 @@ class TrackPlots:
         # A short loss is a gap of under a pixel, so each is also marked along the bottom.
         marks = np.where(np.isnan(positions_mm[0]), low_mm + 0.03 * (high_mm - low_mm), np.nan)
         self._position.node.SetLegendVisibility(len(names) > 1)
+        self._position.node.SetYAxisTitle(f"mm{', or degrees of rotation' * (len(names) > 1)} (red: lost)")
         self._position.set_axes(x_title, span_s, (low_mm, high_mm))
         self._position.draw("values", x - zero_s, series | {"Lost": Series(marks, RED, "marks")})
 
