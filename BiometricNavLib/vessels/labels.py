@@ -98,7 +98,7 @@ def label(
     is_vessel |= (
         (signs == sign)
         & (agreement > 0.5)
-        & (new > 0.4)
+        & (new > 0.15)
         & ~is_twitch
         & ~rejected
         & (votes @ _continues(cells, samples, background, is_vessel) > 0.6)

@@ -101,8 +101,9 @@ def test_the_figures_rank_the_methods_as_the_thesis_does():
     assert 1e-4 < artery.default_c < 1e-3
 
 
-def test_the_default_recovers_the_simulated_tree_through_motion():
-    run = simulate_angiogram(AngiogramSettings(n_frames=52, impulse=10, displacement_px=2))
+@pytest.mark.parametrize("seed", [0, 101], ids=["usual", "the trunk runs along the edge of the spine"])
+def test_the_default_recovers_the_simulated_tree_through_motion(seed):
+    run = simulate_angiogram(AngiogramSettings(impulse=10, displacement_px=2, seed=seed))
     assert np.diff(run.frames[:8], axis=0).std() == pytest.approx(6 * np.sqrt(2), rel=0.02)
     image = bn.enhance_vessels(run.frames)
     assert branch_cnr(run, image) > 3 * branch_cnr(run, classic.peak_opacification(-1.0 * run.frames, 8))
