@@ -5,6 +5,7 @@
   noise. The comparison is the usual three-point method, given the same spots and slices, with its poses averaged. The
   real image's reference is another program's result, not truth.
 - **Markers.** 20 sagittal images of the transrectal device in a pelvis, turned by up to 10 degrees, in 2 mm slices.
+  The markers range from darker than the tissue to twice as bright, at a signal 14 to 45 times the noise.
 - **Needles.** Voids of 2 to 5 mm are drawn into real T2 volumes (3 mm slices), or without `--data` into a synthetic
   one. Half end in a dark lesion. The expected tip is up to 5 mm off along each axis.
 - **Biopsies.** The demo's story on six virtual patients, whose glands deform by finite elements and move by 4 mm and 3
@@ -92,7 +93,8 @@ def _markers(pelvis: sitk.Image) -> list[Figure]:
         rng = np.random.default_rng(seed)
         truth = draw.pose_of(rng.uniform(-10, 10, 3), rng.uniform(-3, 3, 3)) @ draw.pose_of((0, 0, 90), (0, -32, -15))
         rotation_deg = rng.uniform(-15, 15)
-        image = draw.with_noise(draw.with_markers(around, device, truth, 700, rotation_deg), rng.uniform(15, 50), seed)
+        noise, signal = rng.uniform(15, 50) / 700, rng.uniform(150, 700)
+        image = draw.with_noise(draw.with_markers(around, device, truth, signal, rotation_deg), noise * signal, seed)
         if found := _or_none(find_markers, image, device, rotation_deg):
             errors.append(_pose_error(found.frame_to_ras, truth))
     return _calibration_figures("Four markers", errors, _N_MARKERS, [None, None])

@@ -17,7 +17,7 @@ from BiometricNavLib.registration.points import posed
 
 MOST_GAP_MM, MOST_ANGLE_ERROR_DEG = 1.0, 2.0
 _NAMES = ("rear probe", "front probe", "rear needle", "front needle")
-_N_CANDIDATES, _N_TRIES = 100, 20
+_MOST_PEAKS, _N_CANDIDATES, _N_TRIES = 20_000, 150, 20
 _NEAR_MM = 3.0
 _STEP_MM = 0.5
 _MOST_MISS_MM = 0.5
@@ -69,7 +69,9 @@ def _fit(scan: Scan, device: Transrectal, rotation_deg: float, centres: np.ndarr
             f"The markers lie {', '.join(f'{mm:.0f}' for mm in found_mm)} mm from the crossing, which is not what "
             f"the profile says. Their order is {', '.join(_NAMES)}."
         )
-    outward, turn = unit(needle - (needle @ probe) * probe), -device.sense * math.radians(rotation_deg)
+    # The needle's markers are further from the probe's axis than from each other, so that fixes the rotation better.
+    away = found_mm[2:] @ (centres[2:] - origin)
+    outward, turn = unit(away - (away @ probe) * probe), -device.sense * math.radians(rotation_deg)
     x = math.cos(turn) * outward + math.sin(turn) * np.cross(probe, outward)
     pose = np.eye(4)
     pose[:3] = np.c_[x, np.cross(probe, x), probe, origin]
@@ -88,14 +90,18 @@ def _fit(scan: Scan, device: Transrectal, rotation_deg: float, centres: np.ndarr
 def _search(scan: Scan, device: Transrectal) -> np.ndarray:
     """(sets, 4, 3): small bright bodies whose six distances are the markers', the likeliest first."""
     coarse = scan.shrunk((1.5, 1.5, 1.5))
-    smooth = ndimage.gaussian_filter(coarse.values, device.marker_diameter_mm / 3 / coarse.spacing_mm[::-1], truncate=2)
+    smooth = ndimage.gaussian_filter(coarse.values, device.marker_diameter_mm / 6 / coarse.spacing_mm[::-1], truncate=2)
     smooth -= smooth.min()
     kji = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (smooth > 0.05 * smooth.max()))
+    rise = (smooth - ndimage.minimum_filter(smooth, 7))[*kji.T]
+    kji = kji[np.argsort(-rise)[:_MOST_PEAKS]]  # every voxel of a flat region is a peak
     points, peak = coarse.to_ras(kji[:, ::-1]), smooth[*kji.T]
     around = unit(np.array([each for each in itertools.product((-1, 0, 1), repeat=3) if any(each)]))
-    shell = Scan(smooth, coarse.ijk_to_ras).at(points[:, None] + 0.85 * device.marker_length_mm * around)
-    contrast = peak - np.sort(shell, axis=1)[:, -6]
-    score = contrast * (contrast / peak) ** 2
+    # Every way out of a marker crosses its dark housing, however bright the tissue beyond.
+    radii_mm = np.linspace(device.marker_diameter_mm / 2 + 1, device.marker_length_mm / 2 + 2.5, 4)
+    rays = Scan(smooth, coarse.ijk_to_ras).at(points[:, None, None] + radii_mm[:, None, None] * around)
+    contrast = np.maximum(peak - np.sort(rays.min(axis=1), axis=1)[:, -3], 0)
+    score = contrast * (contrast / peak) ** 4
     best = np.argsort(-score)[: 4 * _N_CANDIDATES]
     best = best[~np.tril(_distances(points[best]) < device.marker_length_mm, -1).any(axis=1)][:_N_CANDIDATES]
     points, score = points[best], score[best]
@@ -111,21 +117,25 @@ def _search(scan: Scan, device: Transrectal) -> np.ndarray:
 
 def _sections(scan: Scan, device: Transrectal, centre: np.ndarray, direction: np.ndarray, name: str) -> np.ndarray:
     """(sections, 3): the centre of each cross-section that shows most of the marker."""
-    radius_mm = device.marker_diameter_mm / 2 + 1 + scan.spacing_mm.max() / 2
+    radius_mm = device.marker_diameter_mm / 2 + 1.5 + scan.spacing_mm.max() / 2
     across, along = (
         _STEP_MM * np.arange(-(n := math.ceil(mm / _STEP_MM)), n + 1)
-        for mm in (radius_mm + 1.5, device.marker_length_mm / 2 + 2)
+        for mm in (radius_mm + _STEP_MM, radius_mm + (device.marker_length_mm - device.marker_diameter_mm) / 2 + 1)
     )
     grid = np.stack(np.meshgrid(along, across, across, indexing="ij")[::-1], axis=-1)
     points = posed(frame_along(direction, centre), grid)
-    values = ndimage.gaussian_filter(scan.at(points), 0.7 / _STEP_MM)
-    window = np.hypot(grid[..., 0], grid[..., 1]) <= radius_mm
-    ring = ~window & (np.hypot(grid[..., 0], grid[..., 1]) <= radius_mm + 1.5)
-    low, ground = np.percentile(values[ring], [16, 50])
-    contrast = values[window].max() - ground
-    if not contrast > 5 * (ground - low):
+    values = ndimage.gaussian_filter(scan.at(points), 0.5 / _STEP_MM)
+    outside = (np.hypot(grid[..., 0], grid[..., 1]) > radius_mm) | (np.abs(grid[..., 2]) == along[-1])
+    near = np.linalg.norm(grid, axis=-1) < device.marker_diameter_mm / 4
+    seed, ground = np.where(near, values, -np.inf).argmax(), np.percentile(values, 5)
+    # The lowest level that parts the marker from all else, which may be brighter than it is.
+    for level in ground + np.arange(0.25, 0.7, 0.1) * (values.flat[seed] - ground):
+        bodies = ndimage.label(values > level)[0]
+        if bodies.flat[seed] and not (body := bodies == bodies.flat[seed])[outside].any():
+            break
+    else:
         raise InputError(f"The {name} marker does not stand out from its surroundings.")
-    weights = np.maximum(values - ground - 0.2 * contrast, 0) * window
+    weights = (values - level) * body
     if weights[~scan.holds(points)].sum() > 0.02 * weights.sum():
         raise InputError(f"The {name} marker is cut by the edge of the image.")
     flux = weights.sum(axis=(1, 2))

@@ -1,6 +1,5 @@
 """Finds a needle's signal void in a confirmation image."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +7,19 @@ import SimpleITK as sitk  # noqa: N813
 from scipy import ndimage, optimize, special
 
 from BiometricNavLib.biopsy.needle import Needle
+from BiometricNavLib.biopsy.needle_lines import ACROSS_MM, ALONG_MM, dark_lines
 from BiometricNavLib.biopsy.scan import Scan
 from BiometricNavLib.registration.points import posed
 
-ACROSS_MM, ALONG_MM = 12.0, 20.0
-"""How far from the expected tip the search goes."""
-_SHAFT_MM = 25.0
+_SHAFT_MM = 40.0
 """The length behind the tip that is taken to be straight."""
-_STEP_MM = 0.75
-_SLOPES = np.linspace(-0.18, 0.18, 13)
-_RING_MM = 4.5
-_AROUND = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])
-_LEAST_DARKNESS = 0.22
-_MOST_UNEVENNESS = 0.23
-"""Of the void, as a fraction of its contrast. Dark bands of tissue have more texture."""
-_LEAST_EVIDENCE_MM = 4.5
-"""Darkness above the least, summed along the shaft."""
+_TIPS_MM = np.arange(-18, 12.1, 0.5, dtype=np.float32)
+_TEXTURE = 0.2
+"""How far tissue differs from that beside it, as a share of its signal."""
+_LESION = 0.6
+"""The share of that signal expected past the tip, since needles are aimed at dark lesions."""
+_LEAST_EVIDENCE = 39.0
+_MOST_DOUBT_MM = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,124 +29,109 @@ class NeedleSearch:
     why_not: str = ""
 
 
+@dataclass(frozen=True, eq=False)
+class _Void:
+    needle: Needle
+    radius_mm: float = 2.5
+    evidence: float = -np.inf
+    """The log of how much likelier its voxels are with a needle than without, averaged across it and summed in mm."""
+    doubt_mm: float = np.inf
+    """How far off the tip could lie and fit about as well."""
+
+
 def find_needle(image: sitk.Image, expected: Needle) -> NeedleSearch:
-    """Search near the expected needle for a dark line that ends, then fit a tube to the voxels around it.
+    """Fit a dark tube to each of the darkest lines near the expected needle, and take the one that is most like a void.
 
     The tip is the end of the void, which a susceptibility artifact can put past the metal's.
     """
-    scan, pose = Scan.of(image), expected.pose
-    along = np.arange(-_SHAFT_MM - ALONG_MM, ALONG_MM + 1)
-    across = _STEP_MM * np.arange(-(n := round((ACROSS_MM + _RING_MM + 4) / _STEP_MM)), n + 1)
-    points = posed(pose, np.stack(np.meshgrid(along, across, across, indexing="ij")[::-1], axis=-1))
-    if not (inside := scan.holds(points)).any():
+
+    def weight(void: _Void) -> float:
+        """The further from the expected path, the more evidence is needed."""
+        miss = expected.miss(void.needle.tip_ras_mm)
+        return void.evidence - 0.1 * miss.across_mm**2 if miss.across_mm < ACROSS_MM + 1 else -np.inf
+
+    scan = Scan.of(image)
+    voids = sorted((_refit(scan, _Void(line)) for line in dark_lines(scan, expected)), key=weight)
+    if not voids:
         return NeedleSearch(None, "The image does not cover the expected needle.")
-    evidence_mm, line = _best_line(_darkness(scan.at(points), inside), along, across)
-    if evidence_mm < _LEAST_EVIDENCE_MM:
-        return NeedleSearch(None, f"No needle shows within {ACROSS_MM:g} mm of where it is expected.")
-    rough = Needle(*posed(pose, line))
-    needle, radius_mm, _ = _fit_tube(scan, rough, 2.5)
-    needle, radius_mm, _ = _fit_tube(scan, _ended(scan, needle, radius_mm), radius_mm)
-    needle, radius_mm, unevenness = _fit_tube(scan, _ended(scan, needle, radius_mm), radius_mm)
-    needle = _ended(scan, needle, radius_mm)
-    if unevenness > _MOST_UNEVENNESS or not _comes_from_outside(scan, needle, expected):
-        return NeedleSearch(None, "The darkest line near the expected needle cannot be told from tissue.")
-    beyond_mm = needle.miss(expected.tip_ras_mm).along_mm
-    if beyond_mm > ALONG_MM - 3 or not scan.holds(needle.tip_ras_mm + 2 * needle.direction_ras):
-        return NeedleSearch(None, "The needle's tip is outside the image, or far deeper than expected.")
+    void = max((_refit(scan, _refit(scan, each)) for each in voids[-2:]), key=weight)
+    needle = void.needle
+    if weight(void) < _LEAST_EVIDENCE:
+        return NeedleSearch(None, f"No needle can be told from tissue within {ACROSS_MM:g} mm of where it is expected.")
+    is_far = abs(needle.miss(expected.tip_ras_mm).along_mm) > ALONG_MM
+    if is_far or not scan.holds(needle.tip_ras_mm + 2 * needle.direction_ras):
+        return NeedleSearch(None, "The needle's tip is outside the image, or far from the expected depth.")
+    # A void that fills only part of the slice that it runs along is no darker than a lesion.
+    slice_mm = scan.ijk_to_ras[:3, scan.spacing_mm.argmax()]
+    if (
+        void.doubt_mm > _MOST_DOUBT_MM
+        or np.linalg.norm(np.cross(slice_mm, needle.direction_ras)) > 2.4 * void.radius_mm
+    ):
+        return NeedleSearch(None, "A needle shows, but not its tip: the tissue there is dark, or the slices too thick.")
     return NeedleSearch(needle)
 
 
-def _ended(scan: Scan, needle: Needle, radius_mm: float) -> Needle:
-    """End the needle where its axis stops being as dark as its shaft: dark tissue is still brighter than a void."""
-    along = np.arange(-_SHAFT_MM, 10, 0.25)
-    axis = needle.tip_ras_mm + along[:, None] * needle.direction_ras
-    around = _AROUND @ needle.pose[:3, :2].T
-    seen = scan.holds(axis)
-    if not (shaft := seen & (along < -3)).any():
-        return needle
-    centre = scan.at(axis[:, None] + 0.3 * around).mean(axis=1)
-    # The tip is meant to be in a lesion, which is dark too: so each point is judged by the tissue right beside it.
-    sides = np.median(scan.at(axis[:, None] + (radius_mm + 1.25) * around[1:]), axis=1)
-    low, void = np.percentile(centre[shaft], [10, 40])
-    margin = np.maximum(0.33 * (sides - void), 3 * (void - low) + 1e-30)
-    last = np.cumsum(((void + margin - centre) / margin).clip(-2, 1) * seen).argmax()
-    return Needle(*needle.ends_ras_mm + along[last] * needle.direction_ras)
+def _refit(scan: Scan, start: _Void) -> _Void:
+    """Fit a dark tube, averaged through each slice: first its path and radius, then its end."""
+    seen, tissue, noise, (x, y, z) = _voxels(scan, start)
+    if len(seen) < 20:
+        return _Void(start.needle)
+    behind, blur_mm = -z / _SHAFT_MM, float(0.3 * np.median(scan.spacing_mm) + 0.1)
+    ended = special.expit(-z / blur_mm)
 
-
-def _comes_from_outside(scan: Scan, needle: Needle, expected: Needle) -> bool:
-    """Unlike a dark band of tissue, a needle is unbroken far behind its tip, and points roughly as it was aimed."""
-    along = np.arange(-2 * _SHAFT_MM, -2)
-    axis = needle.tip_ras_mm + along[:, None] * needle.direction_ras
-    around = _AROUND @ needle.pose[:3, :2].T
-    centre = scan.at(axis[:, None, None] + np.array([0.75, 1.5])[:, None, None] * around).min(axis=(1, 2))
-    sides, seen = scan.at(axis[:, None] + _RING_MM * around[1:]), scan.holds(axis)
-    void, tissue = np.median(centre[seen]), np.median(sides[along > -_SHAFT_MM])
-    return np.mean(centre[seen] > (void + tissue) / 2) < 0.1 and needle.direction_ras @ expected.direction_ras > 0.96
-
-
-def _darkness(sections: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """How much darker each point is than all sides of it, less the least that counts. Edges and sheets give little."""
-    smooth = ndimage.gaussian_filter(sections, 0.5 / _STEP_MM, axes=(1, 2))
-    angles = np.arange(8) * np.pi / 4
-    steps = np.rint(_RING_MM / _STEP_MM * np.c_[np.cos(angles), np.sin(angles)]).astype(int)
-    sides = np.sort([np.roll(smooth, step, axis=(1, 2)) for step in steps], axis=0)[1]
-    tissue = np.percentile(smooth[inside], 60)
-    scale = np.maximum(sides, 0.4 * tissue) + 1e-30
-    # Where the sides are dark too, as in the probe or in air, nothing speaks for or against a needle.
-    return (((sides - smooth) / scale).clip(-0.2, 1) - _LEAST_DARKNESS * sides / scale) * inside
-
-
-def _best_line(darkness: np.ndarray, along: np.ndarray, across: np.ndarray) -> tuple[float, np.ndarray]:
-    """The line and tip with the most darkness behind it: that sum, and the line's two ends (2, 3)."""
-    reach, shaft = round(ACROSS_MM / _STEP_MM), round(_SHAFT_MM)
-    padded = np.pad(darkness.astype(np.float32), ((0, 0), (reach, reach), (reach, reach)))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (2 * reach + 1,) * 2, axis=(1, 2))
-    middle, best = len(across) // 2, (-np.inf, np.zeros((2, 3)))
-    for slope in itertools.product(_SLOPES, repeat=2):
-        u, v = middle + np.rint(np.outer(slope, along) / _STEP_MM).astype(int)
-        total = windows[np.arange(len(along)), v, u].cumsum(axis=0)
-        behind = total[shaft:] - total[:-shaft]
-        first, row, column = np.unravel_index(behind.argmax(), behind.shape)
-        if (evidence_mm := float(behind[first, row, column])) > best[0]:
-            # The darkest stretch may be anywhere on a long shaft: follow it to its end.
-            tip_mm = along[first + total[first:, row, column].argmax()] + 0.5
-            z = np.array([tip_mm - _SHAFT_MM, tip_mm])
-            best = evidence_mm, np.c_[np.outer(z, slope) + _STEP_MM * (np.array([column, row]) - reach), z]
-    return best
-
-
-def _fit_tube(scan: Scan, start: Needle, radius_mm: float) -> tuple[Needle, float, float]:
-    """Fit a dark tube, averaged through each slice, in tissue that is filled in from around it.
-
-    Its depth stays as it is. Returns the needle, the radius of its void, and how uneven that is.
-    """
-    pose, spacing_mm = start.pose, scan.spacing_mm
-    ends, margin = scan.to_ijk(start.ends_ras_mm), 12 / spacing_mm
-    low = np.maximum(ends.min(axis=0) - margin, 0).astype(int)
-    high = np.minimum(ends.max(axis=0) + margin + 1, scan.values.shape[::-1]).astype(int)
-    values = scan.values[*(slice(*pair) for pair in zip(low[::-1], high[::-1], strict=True))]
-    to_local = np.linalg.inv(pose) @ scan.ijk_to_ras
-    local = posed(to_local, np.moveaxis(np.indices(values.shape)[::-1], 0, -1) + low)
-    through = np.outer(np.linspace(-0.4, 0.4, 5), to_local[:3, spacing_mm.argmax()])
-    x, y, z = np.moveaxis(local[..., None, :] + through, -1, 0)
-    outside_mm = np.maximum(np.hypot(x, y) - radius_mm, z - 0.75).min(axis=-1)
-    clear = (outside_mm > 0.75).astype(np.float32)
-    known, weight = (ndimage.gaussian_filter(each, 1.0 / spacing_mm[::-1]) for each in (values * clear, clear))
-    used = (outside_mm < 1.5) & (local[..., 2] > -_SHAFT_MM) & (weight > 1e-4)
-    if used.sum() < 20:
-        return start, radius_mm, np.inf
-    tissue, seen, (x, y, z) = known[used] / weight[used], values[used], (x[used], y[used], z[used])
-    level, behind, blur_mm = np.abs(tissue).mean() + 1e-30, -z / _SHAFT_MM, 0.3 * np.sort(spacing_mm)[1] + 0.1
+    def tube(p: np.ndarray) -> np.ndarray:
+        tip_x, tip_y, back_x, back_y, radius_mm = p[:5].tolist()
+        dx, dy = x - tip_x - behind * (back_x - tip_x), y - tip_y - behind * (back_y - tip_y)
+        return special.expit((radius_mm - np.sqrt(dx * dx + dy * dy)) / blur_mm)
 
     def misfit(p: np.ndarray) -> np.ndarray:
-        tip_x, tip_y, back_x, back_y, radius, void = p
-        off_mm = np.hypot(x - tip_x - behind * (back_x - tip_x), y - tip_y - behind * (back_y - tip_y))
-        tube = special.expit((radius - off_mm) / blur_mm) * special.expit(-z / blur_mm)
-        return (tissue + (void * level - tissue) * tube.mean(axis=1) - seen) / level
+        return tissue + (np.minimum(p[5], tissue) - tissue) * (tube(p) * ended).mean(axis=0) - seen
 
-    bounds = [-3, -3, -4, -4, 0.4, 0], [3, 3, 4, 4, 4.5, 1]
-    first = [0, 0, 0, 0, min(radius_mm, 2), 0.1]
-    p = optimize.least_squares(misfit, first, bounds=bounds, loss="soft_l1", f_scale=0.2, ftol=1e-4).x
-    core = ((np.hypot(x, y).max(axis=1) < p[4]) | (np.hypot(x, y).mean(axis=1) < 1.2)) & (z.max(axis=1) < 0)
-    unevenness = np.std(misfit(p)[core]) / (1.001 - p[5]) if core.sum() > 5 else np.inf
-    return Needle(*posed(pose, np.array([[p[2], p[3], -_SHAFT_MM], [p[0], p[1], 0]]))), p[4], unevenness
+    def surprise(predicted: np.ndarray) -> np.ndarray:
+        """Minus the log of Student's density with five degrees of freedom."""
+        sd = noise + _TEXTURE * predicted
+        return np.log(sd) + 3 * np.log1p(((seen - predicted) / sd) ** 2 / 5)
+
+    first, bounds = [0, 0, 0, 0, min(start.radius_mm, 2), 0.1], ([-3, -3, -4, -4, 0.7, 0], [3, 3, 4, 4, 4, 0.35])
+    p = optimize.least_squares(misfit, first, bounds=bounds, loss="soft_l1", f_scale=0.2, ftol=1e-3).x
+    void, inside = np.minimum(p[5], tissue / 2).astype(np.float32), tube(p).astype(np.float32)
+    shares = (inside * (_TIPS_MM[:, None, None] - z.astype(np.float32) + 0.5).clip(0, 1)).mean(axis=1)
+    with_needle, past_tip = tissue + (void - tissue) * shares, inside.mean(axis=0) - shares
+    mm_a_voxel = scan.spacing_mm.prod() / (np.pi * p[4] ** 2)
+    fits = -surprise(with_needle - (1 - _LESION) * tissue * past_tip).sum(axis=1) * mm_a_voxel
+    tip_mm = _TIPS_MM[best := fits.argmax()]
+    evidence = (surprise(tissue) - surprise(with_needle[best])).clip(-4, 3).sum() * mm_a_voxel
+    ends_mm = np.array([tip_mm - _SHAFT_MM, tip_mm])
+    local_mm = np.c_[p[:2] - np.outer(ends_mm / _SHAFT_MM, p[2:4] - p[:2]), ends_mm]
+    doubt_mm = np.abs(_TIPS_MM[fits > fits[best] - 0.7] - tip_mm).max() if best < len(fits) - 1 else np.inf
+    return _Void(Needle(*posed(start.needle.pose, local_mm)), p[4], evidence, doubt_mm)
+
+
+def _voxels(scan: Scan, void: _Void) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+    """Those in and beside the void, and in its way ahead.
+
+    Returns their values, the tissue's as filled in from around them, and the noise, all as shares of the mean tissue;
+    and (3, depths, voxels), the places in the needle's frame of five points through each one's slice.
+    """
+    pose, spacing_mm = void.needle.pose, scan.spacing_mm
+    ends, margin = scan.to_ijk(posed(pose, np.outer([-_SHAFT_MM, _TIPS_MM[-1]], [0, 0, 1]))), 8 / spacing_mm
+    low, high = (
+        corner.clip(0, scan.values.shape[::-1]).astype(int)
+        for corner in (ends.min(axis=0) - margin, ends.max(axis=0) + margin + 1)
+    )
+    values = scan.values[*map(slice, low[::-1], high[::-1])]
+    to_local = np.linalg.inv(pose) @ scan.ijk_to_ras
+    local = posed(to_local, np.moveaxis(np.indices(values.shape)[::-1], 0, -1) + low).astype(np.float32)
+    through = np.outer(np.linspace(-0.4, 0.4, 5), to_local[:3, spacing_mm.argmax()])
+    squares = [(local[..., 0] + dx) ** 2 + (local[..., 1] + dy) ** 2 for dx, dy, _ in through.tolist()]
+    outside_mm = np.sqrt(np.min(squares, axis=0)) - void.radius_mm
+    clear = (outside_mm > 0.6).astype(np.float32)
+    known, weight = (ndimage.gaussian_filter(each, 1.0 / spacing_mm[::-1]) for each in (values * clear, clear))
+    used = (outside_mm < 1.2) & (local[..., 2] > -_SHAFT_MM) & (local[..., 2] < _TIPS_MM[-1]) & (weight > 1e-5)
+    used &= known > 0
+    if not used.any():
+        return np.empty(0), np.empty(0), 0, np.empty((3, 0))
+    tissue = known[used] / weight[used]
+    level, bends = tissue.mean(), np.diff(values, 2, axis=2 - spacing_mm.argmin())
+    noise = 0.02 + 0.3 * float(np.median(np.abs(bends)) / level) if bends.size else 1.0
+    return values[used].clip(0) / level, tissue / level, noise, np.moveaxis(local[used] + through[:, None], -1, 0)

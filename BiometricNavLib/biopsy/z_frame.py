@@ -14,7 +14,7 @@ from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.registration.points import posed
 
 MOST_RESIDUAL_MM, MOST_SD_DEG = 1.0, 0.4
-"""An image of one slice has only seven points, and may leave the angle twice as uncertain."""
+"""The angle's limit is for noise alone. An image of one slice has only seven points, and is allowed twice as much."""
 _MOST_MISS_MM = 1.5
 _MARGIN_MM = 2.5
 """Around a rod, for blur. Its background is a ring as wide again."""
@@ -54,9 +54,9 @@ def _refine(scan: Scan, frame: ZFrame, pose: np.ndarray, axis: int) -> Calibrati
         seen_mm, faults = _inspect(scan, frame, pose, slices, most_miss_mm)
         if not (used := ~faults.any(axis=0)).any():
             return None
-        pose, misses_mm, sd_deg = _fit(scan, frame, pose, slices[used], seen_mm[used])
+        pose, misses_mm, (noise_sd_deg, sd_deg) = _fit(scan, frame, pose, slices[used], seen_mm[used])
     residual_mm = float(np.sqrt(np.mean(misses_mm**2)))
-    if residual_mm > MOST_RESIDUAL_MM or sd_deg > MOST_SD_DEG * (2 if len(scan.values) == 1 else 1):
+    if residual_mm > MOST_RESIDUAL_MM or noise_sd_deg > MOST_SD_DEG * (2 if len(scan.values) == 1 else 1):
         raise InputError(
             f"The Z-frame fits badly: by {residual_mm:.1f} mm in {used.sum()} complete slices, which leaves its angle "
             f"uncertain by {sd_deg:.1f}°. Check its profile, and the image's noise and distortion."
@@ -70,7 +70,7 @@ def _refine(scan: Scan, frame: ZFrame, pose: np.ndarray, axis: int) -> Calibrati
         tuple(slices[used].tolist()),
         {int(number): _REASONS[why] for number, why in zip(slices[~used], faults.argmax(axis=0)[~used], strict=True)},
         axis,
-        float(sd_deg),
+        sd_deg,
     )
 
 
@@ -141,10 +141,10 @@ def _measure(
 
 def _fit(
     scan: Scan, frame: ZFrame, pose: np.ndarray, slices: np.ndarray, seen_mm: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray, list[float]]:
     """Robust Gauss-Newton on the distances within the slices, where the errors are.
 
-    Returns the pose, those distances, and the standard deviation in degrees of its least certain angle.
+    Returns the pose, those distances, and `_angle_sds_deg`.
     """
 
     def nudged(step: np.ndarray) -> np.ndarray:
@@ -164,5 +164,18 @@ def _fit(
         weight = np.repeat(1 / np.hypot(1, distance_mm / (3 * np.median(distance_mm) + 0.02)), 2)
         step -= np.linalg.lstsq(jacobian * weight[:, None], now.ravel() * weight)[0]
     now = misses(step)
-    covariance = np.linalg.inv(jacobian.T @ jacobian) * np.sum(now**2) / (now.size - 6)
-    return nudged(step), np.linalg.norm(now, axis=1), np.degrees(np.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1]))
+    return nudged(step), np.linalg.norm(now, axis=1), _angle_sds_deg(jacobian, now.reshape(len(slices), -1))
+
+
+def _angle_sds_deg(jacobian: np.ndarray, misses_mm: np.ndarray) -> list[float]:
+    """The standard deviation of the least certain angle, from (slices, 2 x rods) misses: by noise alone, and in all.
+
+    Coarse pixels and distortion shift a rod alike in every slice, and more slices do not average that away.
+    """
+    n_slices, n_values = misses_mm.shape
+    gain = np.linalg.pinv(jacobian)[:3]
+    scatter = np.sum(misses_mm**2) / (misses_mm.size - 6)
+    shared = max(np.sum(misses_mm.mean(axis=0) ** 2) / (n_values - 6) - scatter / n_slices, 0)
+    shared_gain = gain.reshape(3, n_slices, n_values).sum(axis=1)
+    covariances = np.cumsum([scatter * gain @ gain.T, shared * shared_gain @ shared_gain.T], axis=0)
+    return np.degrees(np.sqrt(np.linalg.eigvalsh(covariances)[:, -1])).tolist()

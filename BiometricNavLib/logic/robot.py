@@ -78,7 +78,7 @@ class Robot(Feature):
             self._command("robot_withdraw")
 
     def start_up(self) -> None:
-        """The robot may move to its home position, so no needle may be in. This is also the only way out of an alarm."""
+        """The robot may move to its home position, so no needle may be in. Only this ends an alarm."""
         self._begin("start_up", "robot_start_up")
 
     def send_target(self) -> None:

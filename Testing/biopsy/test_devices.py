@@ -71,19 +71,22 @@ def test_a_wrong_guess_at_which_way_the_frame_faces_reaches_no_target(template_m
 
 @pytest.fixture(scope="module")
 def markers():
-    """The image, and the markers' centres. The dial is at 20 degrees, and the needle's angle is truly 37.6."""
+    """The image, and the markers' centres. The dial is at 20 degrees, and the needle's angle is truly 37.6.
+
+    They lie in thin housings, in tissue that is twice as bright.
+    """
     needle = pose((0, 0, 20))[:3, :3] @ (np.sin(np.radians(37.6)), 0, np.cos(np.radians(37.6)))
     axes, along_mm = np.array([(0, 0, 1), (0, 0, 1), needle, needle]), np.array([-30, 35, -75, -35])
     ends_mm = placed(TRUTH, axes[:, None] * (along_mm[:, None] + (-2, 2))[..., None])
-    drawn = Canvas((130, 90, 30), (1, 1, 1.5), (0, 93, 0), (5, -20, 5)).body((0, 35, 40), 30, 150)
-    return drawn.rods(ends_mm, 2.5, 100).image(4), ends_mm.mean(axis=1)
+    drawn = Canvas((130, 90, 30), (1, 1, 1.5), (0, 93, 0), (5, -20, 5)).body((0, -20, 5), 70, 200)
+    return drawn.rods(ends_mm, 5, 0).rods(ends_mm, 2.5, 100).image(4), ends_mm.mean(axis=1)
 
 
 def test_the_markers_are_found_with_or_without_clicks(markers):
     image, centres_mm = markers
     for clicks in (None, centres_mm + np.array([1, -1, 1])):
         found = calibrate(PROBE, image, 20, clicks)
-        assert max(errors(found.frame_to_ras, TRUTH)) < 0.25
+        assert max(errors(found.frame_to_ras, TRUTH)) < 0.35
         assert (found.axes_angle_deg, found.axes_gap_mm) == pytest.approx((37.6, 0), abs=0.2)
 
 

@@ -36,7 +36,7 @@ def test_a_needle_that_ends_in_a_dark_lesion_is_found(direction):
     ("voids_mm", "expected_mm", "cause"),
     [
         ([], (0, 0, 5), "No needle"),
-        ([[(0, 0, -8), (0, 0, 8)]], (0, 0, 5), "cannot be told from tissue"),
+        ([[(0, 0, -8), (0, 0, 8)]], (0, 0, 5), "No needle"),
         ([[(0, 0, -60), (0, 0, 60)]], (0, 0, 25), "outside the image"),
         ([], (200, 0, 0), "does not cover"),
     ],
@@ -45,6 +45,16 @@ def test_no_needle_is_invented(voids_mm, expected_mm, cause):
     search = find_needle(tissue().rods(voids_mm, 1.5, 0).image(10), needle((0, 0, 1), np.array(expected_mm)))
     assert search.needle is None
     assert cause in search.why_not
+
+
+def test_a_needle_is_not_taken_for_a_wider_dark_band_beside_it():
+    drawn = tissue().rods([[(-7, 3, -60), (-7, 3, 15)]], 3, 70).rods([needle((0, 0, 1)).ends_ras_mm], 1, 0)
+    assert find_needle(drawn.image(10), needle((0, 0, 1), np.zeros(3))).needle.miss(TIP_MM).across_mm < 0.3
+
+
+def test_a_tip_that_is_lost_in_a_void_is_not_guessed():
+    drawn = tissue().rods([[TIP_MM, TIP_MM]], 9, 0).rods([needle((0, 0, 1)).ends_ras_mm], 1.5, 0)
+    assert "not its tip" in find_needle(drawn.image(10), needle((0, 0, 1))).why_not
 
 
 def test_the_error_is_from_the_middle_of_the_core():

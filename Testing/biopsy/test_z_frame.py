@@ -57,6 +57,12 @@ def test_the_profile_says_which_of_the_two_symmetric_poses_is_meant(image):
         bn.find_z_frame(image, ZFrame(towards="A"))
 
 
+def test_the_stated_uncertainty_covers_an_error_that_every_slice_repeats():
+    distorted_mm = RODS_MM + np.random.default_rng(0).normal(0, 0.3, (7, 1, 3)) * (1, 1, 0)
+    found = bn.find_z_frame(canvas().rods(distorted_mm, 3, 100).image(2))
+    assert 0.2 < errors(found.frame_to_ras, np.eye(4))[1] < 2.5 * found.angle_sd_deg
+
+
 def test_slices_with_a_rod_missing_or_a_bubble_are_rejected():
     drawn = canvas().rods(RODS_MM, 3, 100)
     x, y, _ = np.moveaxis(drawn.points_mm, -1, 0)
