@@ -1,6 +1,7 @@
 """A sonication in the breathing liver, with a focus that is steered after the lesion (Schwartz 2012, section 3.6)."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING
 from BiometricNavLib.thermometry.series import Heating
 
 _POWER_W, _HEATING_S = 55.0, 7.0
-_SCAN = {"echo_time_s": SETTINGS.echo_time_s, "field_t": SETTINGS.field_t, "method": "default", "body_c": 37.0}
+_SCAN: dict[str, Any] = {
+    "echo_time_s": SETTINGS.echo_time_s,
+    "field_t": SETTINGS.field_t,
+    "method": "default",
+    "body_c": 37.0,
+}
 _REACH_MM = 40.0
 _TITLE = "Temperature in the breathing liver"
 _TEXT = (
@@ -75,8 +81,11 @@ def _as_series(frames: list[TemperatureFrame]) -> Heating:
     states = np.where(column("valid"), np.where(warm, HEATING, NO_HEATING), INVALID)
     return Heating(
         times_s=column("time_s"),
-        **{name: column(name)[:, 0] for name in ("change_c", "uncertainty_c")},
-        **{name: column(name) for name in ("peak_c", "peak_uncertainty_c", "valid")},
+        change_c=column("change_c")[:, 0],
+        uncertainty_c=column("uncertainty_c")[:, 0],
+        peak_c=column("peak_c"),
+        peak_uncertainty_c=column("peak_uncertainty_c"),
+        valid=column("valid"),
         **{name: getattr(frames[-1], name)[0] for name in ("dose_cem43", "dose_lower_cem43", "dose_upper_cem43")},
         reasons=tuple(column("reason").tolist()),
         states=tuple(states.tolist()),

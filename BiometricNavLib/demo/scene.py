@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup, navigator_report
 from BiometricNavLib.errors import DeviceError
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 from BiometricNavLib.logic.virtual_patient import show_virtual_patient
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup, navigator_report
 from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.replay import newest_table
 from BiometricNavLib.scene.montage import render_step

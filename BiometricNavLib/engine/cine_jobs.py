@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.cine_result import CineResult, key_of
 from BiometricNavLib.engine.file_jobs import _share_out
 from BiometricNavLib.engine.stretch import Stretch, open_stretch
 from BiometricNavLib.engine.thermal.grid import Grid
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.files.echoes import read_echoes
 from BiometricNavLib.mri.scan import KspaceScan
+from BiometricNavLib.procedure.cine_result import CineResult, key_of
 from BiometricNavLib.procedure.image_runs import paired_stretch
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.scan_files import ScanChoices, open_scan

@@ -19,7 +19,6 @@ from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.keeping import KeepingCommands
 from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.navigator_setup import navigator_report
 from BiometricNavLib.engine.robot import RobotCommands, RobotSupervisor
 from BiometricNavLib.engine.status import STATUS_INTERVAL_S, Status
 from BiometricNavLib.engine.thermal.commands import ThermalCommands, resume_thermometry
@@ -29,6 +28,7 @@ from BiometricNavLib.engine.workflow import Workflow, upsets
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.procedure.breathing import ORGAN_FRAME, organ_frame
+from BiometricNavLib.procedure.navigator_setup import navigator_report
 from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.writer import RecordWriter
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.engine.cine_jobs import paired_images
-from BiometricNavLib.engine.cine_result import CineResult
 from BiometricNavLib.engine.stretch import open_stretch
 from BiometricNavLib.engine.verification_job import require_tracked, with_prediction
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.mri.poses import in_plane
 from BiometricNavLib.mri.scan import KspaceScan
+from BiometricNavLib.procedure.cine_result import CineResult
 from BiometricNavLib.procedure.pairing import pair
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.progress import Progress

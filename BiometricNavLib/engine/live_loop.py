@@ -16,13 +16,13 @@ from BiometricNavLib.engine.drift import Drift
 from BiometricNavLib.engine.gate import Gate
 from BiometricNavLib.engine.journal import Journal
 from BiometricNavLib.engine.lateness import Lateness
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.steering import Steering
 from BiometricNavLib.engine.telemetry import Telemetry
 from BiometricNavLib.engine.viewer import Viewer
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import MotionAxes, checked_pose, plane_of
 from BiometricNavLib.link.loop import Loop
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.signals import Echo, Readout, ScanImage
 from BiometricNavLib.tracking.estimate import Estimate

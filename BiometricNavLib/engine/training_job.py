@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.geometry import MotionAxes
 from BiometricNavLib.mri.navigator import MIN_READOUTS, Navigator
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.procedure.pairing import pair
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.signals import Acquisition

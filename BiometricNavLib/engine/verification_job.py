@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.procedure.pairing import pair
 from BiometricNavLib.procedure.rows import Positions
 from BiometricNavLib.progress import Progress

@@ -13,10 +13,8 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.cine_result import CINE
 from BiometricNavLib.engine.controls import Controls, flag
 from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.engine.slices import SLICES, Slices
 from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
@@ -24,6 +22,8 @@ from BiometricNavLib.engine.thermal.regions import cropped_mask
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import attempt
+from BiometricNavLib.procedure.cine_result import CINE
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.pseudoposition.bins import MAX_BINS, MIN_BINS, N_BINS
 from BiometricNavLib.tracking.prediction import METHODS
 from BiometricNavLib.tracking.settings import TrainingSettings

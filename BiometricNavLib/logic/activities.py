@@ -143,10 +143,10 @@ def task(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, An
     return result
 
 
-def train(logic: LogicBase, name: str, **arguments: Any) -> Activity[dict[str, Any]]:
+def train(logic: "ProcedureLogic", name: str, **arguments: Any) -> Activity[dict[str, Any]]:
     assert logic.session is not None
-    with breathing_deeply(logic):
-        result = yield from task(logic, name, **arguments)
+    with logic.registration.training(arguments) as options, breathing_deeply(logic):
+        result = yield from task(logic, name, **options)
     table_id = result["table_id"]
     with open_record(logic.session.record_path) as record:
         yield from until_stored(logic, "table", lambda: any(each.id == table_id for each in record.versions("table")))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from BiometricNavLib.arrays import numeric_array, real_array
-from BiometricNavLib.engine.cine_result import CineResult, key_of
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.logic import activities
 from BiometricNavLib.logic.activity import Activity, in_worker
 from BiometricNavLib.logic.node_inputs import as_file
 from BiometricNavLib.logic.region_masks import region_mask
 from BiometricNavLib.logic.steps import CINE, PROCEDURES, RECORDED
+from BiometricNavLib.procedure.cine_result import CineResult, key_of
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.tracking.table import MappingTable
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.cine_result import CINE, CineResult
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import plane_of
 from BiometricNavLib.logic.activity import Activity, Stage, in_worker
@@ -15,6 +14,7 @@ from BiometricNavLib.logic.browsing import NEWEST, TOGETHER
 from BiometricNavLib.logic.review_objects import ReviewedObjects
 from BiometricNavLib.procedure.breathing import Breath
 from BiometricNavLib.procedure.catalogue import ORGAN, ObjectVersion
+from BiometricNavLib.procedure.cine_result import CINE, CineResult
 from BiometricNavLib.procedure.comparison import steering_errors
 from BiometricNavLib.procedure.engine_objects import FOCUS, PLANE, SCANS, TABLE, TARGET
 from BiometricNavLib.procedure.holdings import holdings

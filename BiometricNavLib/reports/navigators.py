@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from BiometricNavLib.engine.navigator_setup import NavigatorSetup
 from BiometricNavLib.errors import BiometricNavError
 from BiometricNavLib.mri.navigator import MAX_COILS, MAX_SAMPLES, MIN_READOUTS, MIN_SAMPLES, navigator_profiles
+from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.procedure.rows import ReadoutHeaders
 from BiometricNavLib.procedure.signal_streams import Readouts

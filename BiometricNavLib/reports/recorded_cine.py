@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from BiometricNavLib.engine.cine_result import CINE, CineResult
+from BiometricNavLib.procedure.cine_result import CINE, CineResult
 from BiometricNavLib.procedure.record import Record
 from BiometricNavLib.reports.images import Upright, gallery, spread
 from BiometricNavLib.reports.page import Section

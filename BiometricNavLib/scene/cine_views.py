@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import slicer
 
-from BiometricNavLib.engine.cine_result import CineResult
+from BiometricNavLib.procedure.cine_result import CineResult
 from BiometricNavLib.scene.charts import BLUE, GREY, ORANGE, RED, Chart, Series
 from BiometricNavLib.scene.decimation import decimate
 from BiometricNavLib.scene.heat_overlay import ijk_to_parent

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from BiometricNavLib.engine.cine_result import CineResult
 from BiometricNavLib.errors import InputError, TrainingError
+from BiometricNavLib.procedure.cine_result import CineResult
 from BiometricNavLib.simulation.suite_settings import CORONAL, EXPERIMENT_5_2
 from Testing.engine.bench import Bench, rms
 

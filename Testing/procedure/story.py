@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 import BiometricNavLib as bn
-from BiometricNavLib.engine.cine_result import CINE, CineResult, key_of
+from BiometricNavLib.procedure.cine_result import CINE, CineResult, key_of
 from BiometricNavLib.procedure.contents import Image, Line, Points, Surface
 from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.rows import PositionRow
