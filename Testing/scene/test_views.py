@@ -33,7 +33,8 @@ def show_heat(shown):
     shown.heat.show_coverage([0, 1], [3])
 
 
-@pytest.mark.parametrize("step", layouts())
+# The other layouts are filled by their own features, and tested with them.
+@pytest.mark.parametrize("step", ["setup", "train", "verify", "track", "baselines", "temperature", "series", "review"])
 @pytest.mark.parametrize("data_first", [True, False])
 def test_a_step_fills_each_of_its_views(shown, a_slicer, a_table, step, data_first):
     if not data_first:
