@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,7 +17,7 @@ from BiometricNavLib.logic.availability import idle, not_training, running, scan
 from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.feature import Feature
 from BiometricNavLib.logic.settings import SettingsNode
-from BiometricNavLib.logic.steps import PROCEDURES
+from BiometricNavLib.logic.steps import CINE, PROCEDURES
 from BiometricNavLib.scene.plan_nodes import PlanNodes
 from BiometricNavLib.scene.registration_views import RegistrationViews
 
@@ -55,15 +56,18 @@ def _approvable(logic: "ProcedureLogic") -> str:
     return logic.registration.pending.why_not_approvable()
 
 
-def _due(logic: "ProcedureLogic") -> str:
-    return "" if logic.registration.retraining else "No approved registration is waiting for it."
-
-
 def _unshifted(logic: "ProcedureLogic") -> str:
     """A plan of a patient who has shifted would match new slices, and so confirm a target that is out of place."""
     if logic.status.state == "tracking" or logic.registration.is_still:
         return ""
     return "The planning volume must be from before any shift, so it is taken only while tracking."
+
+
+def _steerable(logic: "ProcedureLogic") -> str:
+    """Lost tracking is stood in for by the table's navigator, and one that was trained on images has none."""
+    if logic.settings.procedure == CINE and logic.status.state != "tracking":
+        return "A cine's table steers new slices only while it is tracking. Register images of a held breath."
+    return ""
 
 
 _LIVE = (idle, running, scanner_connected, not_training)
@@ -75,13 +79,12 @@ class Registration(Feature):
         "read_planning": (idle,),
         "acquire_planning": (*_LIVE, _unshifted),
         "register": (idle, _planned),
-        "register_live": (*_LIVE, _planned),
+        "register_live": (*_LIVE, _planned, _steerable),
         "retry": (idle, _planned, _pending),
         "correct_by_hand": (idle, _pending),
         "approve": (idle, not_training, _planned, _pending, _approvable),
         "reject": (idle, _pending),
         "kept_planning": (_planned,),
-        "retrain": (*_LIVE, _due),
     }
 
     def __init__(self, logic: "ProcedureLogic") -> None:
@@ -206,9 +209,23 @@ class Registration(Feature):
     def reject(self) -> None:
         self._prepare("reject").reject(self)
 
-    def retrain(self, seconds: float | None = None, *, new_reference: bool = False) -> None:
-        """Learn the echoes of the patient's new position, and track again. `logic.train` does the same."""
-        self.logic.begin("training", self._prepare("retrain").retrain(self, seconds, new_reference))
+    @contextmanager
+    def training(self, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Surrounds any training, and gives its options. Each part of a shift is registered or tracked, never both.
+
+        Slices from the scanner follow the breath from its saved zero. So a shift along the breath is not in them, and
+        is tracked from that same zero. Any other image holds the whole shift, so the zero must be found afresh.
+        """
+        before, is_new = self.logic.status, self.retraining == "new"
+        if self.retraining == "same" and options.get("new_reference"):
+            raise InputError(
+                "The approved slices were taken at the present reference, so a new one would misplace the plan. "
+                "Keep it, or register images of a held breath."
+            )
+        yield (options | {"new_reference": True}) if is_new else options
+        if is_new and before.target_organ_mm is not None:  # A new zero has cleared it.
+            self.logic.set_target(before.target_organ_mm, before.focus_ras_mm, before.reach_mm)
+        self.retraining = ""
 
     def kept_planning(self) -> "ObjectVersion":
         """The planning volume in the record, for keeping other objects on it."""

@@ -20,7 +20,7 @@ from BiometricNavLib.logic.registration_attempt import Attempt, OrganFrame, orga
 from BiometricNavLib.logic.registration_record import recorded_plan
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.registration.images import image_of
-from BiometricNavLib.registration.points import fit_pose, to_current
+from BiometricNavLib.registration.points import fit_pose, posed, to_current
 from BiometricNavLib.scene import registration_views
 from BiometricNavLib.scene.itk_transforms import fill_transform, transform_of
 from BiometricNavLib.scene.plan_nodes import CUBE_MM
@@ -70,19 +70,18 @@ def retry(owner: Registration) -> Activity[None]:
 def approve(owner: Registration) -> None:
     logic, attempt = owner.logic, owner.pending
     transform, status = attempt.corrected_transform(), logic.status
-    aimed = np.reshape([] if status.target_organ_mm is None else status.target_organ_mm, (-1, 3))
-    aimed_mm = _moved(transform, owner.plan.to_planning(aimed))
+    aimed_mm = status.target_organ_mm
     _moved(transform, owner.planned_targets_ras_mm)
-    around_mm = (owner.plan.to_planning(aimed)[0] if len(aimed) else owner.extent()[0]) + CUBE_MM
-    old_to_new = fit_pose(owner.to_current(around_mm), _moved(transform, around_mm))
+    pivot_mm = owner.extent()[0] if aimed_mm is None else owner.plan.to_planning(aimed_mm[None])[0]
+    old_to_new = _rigid_move(owner, transform, pivot_mm)
     recorded_plan(owner).approve(attempt, transform)
     if (session := logic.session) and session.ready:
         if status.has_table:
             # If the patient slid back, the old table would track again, and misplace the moved target.
             session.command("stop_tracking")
             owner.retraining = "same" if attempt.frame else "new"
-        if len(aimed):
-            logic.set_target(aimed_mm[0], status.focus_ras_mm)
+        if aimed_mm is not None:
+            logic.set_target(posed(old_to_new, aimed_mm), status.focus_ras_mm, status.reach_mm)
         if status.plane_to_organ is not None:
             session.command("set_plane", plane_to_organ=old_to_new @ status.plane_to_organ)
         logic.thermometry.move_anatomy(old_to_new)
@@ -99,27 +98,6 @@ def reject(owner: Registration) -> None:
     if owner.recorded:
         owner.recorded.reject(owner.pending)
     _conclude(owner, [f"Attempt {owner.pending.number} was rejected, and moved nothing."])
-
-
-def retrain(owner: Registration, seconds: float | None, new_reference: bool) -> Activity[None]:
-    """Each part of the shift must be in the registration or in the tracked position, and never in both.
-
-    Slices from the scanner follow the navigator, from its saved zero. So a shift along the breath is not in them, and
-    is tracked from that same zero. Any other image holds the whole shift, so the zero must be found afresh.
-    """
-    logic, before = owner.logic, owner.logic.status
-    settings = logic.settings
-    yield from activities.train(
-        logic,
-        "train",
-        seconds=settings.training_s if seconds is None else seconds,
-        new_reference=new_reference or owner.retraining == "new",
-        method=settings.method,
-        depth_mm=settings.depth_mm,
-    )
-    if owner.retraining == "new" and before.target_organ_mm is not None:  # A new zero has cleared it.
-        logic.set_target(before.target_organ_mm, before.focus_ras_mm)
-    owner.retraining = ""
 
 
 def _attempt(
@@ -206,6 +184,15 @@ def _as_file(source: Any, scratch: Path) -> str:
         return str(Path(source).absolute())
     sitk.WriteImage(source, scratch)
     return str(scratch)
+
+
+def _rigid_move(owner: Registration, transform: sitk.Transform, pivot_mm: np.ndarray) -> np.ndarray:
+    """From the last approval to this one. It is exact at a planning point, so the heat stays on its target."""
+    around_mm = np.vstack([pivot_mm, pivot_mm + CUBE_MM])
+    old_mm, new_mm = owner.to_current(around_mm), _moved(transform, around_mm)
+    pose = fit_pose(old_mm, new_mm)
+    pose[:3, 3] += new_mm[0] - posed(pose, old_mm[0])
+    return pose
 
 
 def _moved(transform: sitk.Transform, planned_mm: np.ndarray) -> np.ndarray:

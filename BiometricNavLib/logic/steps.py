@@ -7,7 +7,7 @@ BIOPSY = "Biopsy"
 PROCEDURES = {
     "Tracked imaging": ("setup", "train", "verify", "track", "register", "review"),
     "Tracking with a saved table": ("setup", "track", "register", "review"),
-    CINE: ("setup", "cine", "verify", "track", "review"),
+    CINE: ("setup", "cine", "verify", "track", "register", "review"),
     THERMAL: ("setup", "train", "verify", "track", "baselines", "temperature", "register", "review"),
     BIOPSY: ("plan", "calibrate", "aim", "confirm", "register", "review"),
     "Registration": ("register", "review"),

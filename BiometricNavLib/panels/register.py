@@ -7,6 +7,7 @@ from typing import Any
 import qt
 
 from BiometricNavLib.logic.procedure_logic import ProcedureLogic
+from BiometricNavLib.logic.steps import CINE
 from BiometricNavLib.panels.form import StepForm
 from BiometricNavLib.registration.methods import METHODS
 
@@ -58,7 +59,7 @@ class RegisterForm(StepForm):
         self.button(ui.retryButton, "registration.retry")
         self.button(ui.handButton, "registration.correct_by_hand")
         self.button(ui.rejectButton, "registration.reject")
-        self.button(ui.retrainButton, "registration.retrain")
+        self.button(ui.retrainButton, "train", self._retrain)
         self.show_if(ui.retrainButton, lambda: registration.retraining)
 
     def _bind_part(self, part: str) -> None:
@@ -90,6 +91,12 @@ class RegisterForm(StepForm):
     def _read(self, then: Callable[[str, str | None], None]) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widget, "Choose a DICOM folder"):
             then(folder, self.ui.seriesEdit.text.strip() or None)
+
+    def _retrain(self) -> None:
+        if self.logic.settings.procedure == CINE:  # Its table comes with a new cine, whose region is chosen there.
+            self.logic.show_step("cine")
+        else:
+            self.logic.train()
 
     def _summary(self) -> list[str]:
         attempt = self._registration.attempt

@@ -114,9 +114,12 @@ def test_a_blank_image_can_only_be_approved_once_corrected_by_hand(planned, case
     assert planned.approved is None
     wanted_mm[0] += (2, -1, 1)
     planned.move_target(0, wanted_mm[0])
+    pivot_mm = planned.extent()[0]
+    planned.logic.carry(rider := add_points(planned.logic.scene, [pivot_mm]))
     planned.approve()
     assert apart_mm(world(planned.targets), wanted_mm) < 0.02
     assert states(planned) == [("registration", "rejected"), ("by hand", "approved")]
+    assert apart_mm(world(rider), planned.to_current(pivot_mm)) < 0.02  # Heat and limits take the same rigid move.
 
 
 def test_a_plan_under_the_users_own_transform_is_moved_once(planned, case, tmp_path):
