@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from BiometricNavLib.cli.console import print_lines, progress_bar
 from BiometricNavLib.errors import FileError, InputError
-from BiometricNavLib.registration.methods import METHODS
 
 if TYPE_CHECKING:
+    from BiometricNavLib.reports.page import Section
     from BiometricNavLib.simulation.deformation.study import Study
 
 _THESIS_CASES = {"slices": 30, "surfaces": 100}
+_UNUSED_BY = {"slices": ("atlas",), "surfaces": ("volume", "series", "method")}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     slices.add_argument(
         "--centre", type=float, nargs=3, metavar=("R", "A", "S"), help="or an ellipsoid about this point"
     )
-    slices.add_argument("--method", choices=METHODS, default="default")
+    slices.add_argument("--method", choices=("default", "multi-slice"), help="multi-slice is the thesis's")
     surfaces = parser.add_argument_group("surfaces")
     surfaces.add_argument(
         "--atlas", type=Path, nargs="+", metavar="MASK", help="glands to learn shapes from; synthetic by default"
@@ -40,15 +41,18 @@ def run(options: Namespace) -> None:
         raise FileError(f"{options.out} is in use: name a new or empty folder.")
     if bool(options.volume) != bool(options.gland or options.centre) or (options.gland and options.centre):
         raise InputError("--volume goes with either --gland or --centre.")
+    if unused := [name for name in _UNUSED_BY.get(options.study, ()) if getattr(options, name)]:
+        raise InputError(f"--{unused[0]} has no part in the study of {options.study}.")
     import numpy as np
 
+    from BiometricNavLib.reports.registration_study import study_section
     from BiometricNavLib.simulation.deformation.grids import smooth_mask
     from BiometricNavLib.simulation.deformation.study import run_study, slice_study, surface_studies
 
-    batches, studies = [], []
+    batches, studies, sections = [], [], []
     if options.study != "surfaces":
         volume, gland = _anatomy(options)
-        batches.append((slice_study(volume, gland, options.method), "slices", smooth_mask(gland)[1]))
+        batches.append((slice_study(volume, gland, options.method or "default"), "slices", smooth_mask(gland)[1]))
     if options.study != "slices":
         batches.append((surface_studies(_atlas(options.atlas)), "surfaces", np.zeros(3)))
     options.out.mkdir(parents=True, exist_ok=True)
@@ -59,7 +63,8 @@ def run(options: Namespace) -> None:
                 studies.append(run_study(name, case, n_cases, options.seed, options.processes, progress))
             print_lines([name, *(f"  {line}" for line in studies[-1].summary())])
             _write_maps(options.out, studies[-1], centre_ras_mm)
-    _write_report(options.out, studies)
+            sections.append(study_section(studies[-1]))
+            _write_report(options.out, studies, sections)  # After each, so that stopping a long run loses only one.
     print(f"Report: {options.out / 'report.html'}")
 
 
@@ -97,16 +102,13 @@ def _write_maps(folder: Path, study: "Study", centre_ras_mm: Any) -> None:
                 sitk.WriteImage(map_image(values_mm, centre_ras_mm), scratch)
 
 
-def _write_report(folder: Path, studies: list["Study"]) -> None:
+def _write_report(folder: Path, studies: list["Study"], sections: list["Section"]) -> None:
     from BiometricNavLib.atomic import atomic_path
     from BiometricNavLib.files.tables import write_csv
     from BiometricNavLib.reports.page import png_bytes, write_page
-    from BiometricNavLib.reports.registration_study import study_section
 
-    sections = [study_section(study) for study in studies]
-    for section in sections:
-        assert section.picture is not None
-        with atomic_path(folder / f"{_file_name(section.title)}.png") as scratch:
-            scratch.write_bytes(png_bytes(section.picture))
+    assert sections[-1].picture is not None
+    with atomic_path(folder / f"{_file_name(sections[-1].title)}.png") as scratch:
+        scratch.write_bytes(png_bytes(sections[-1].picture))
     write_page(folder / "report.html", "Registration error on simulated deformations", sections)
     write_csv(folder / "ranges.csv", (study.columns() for study in studies))

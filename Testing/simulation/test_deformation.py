@@ -15,6 +15,7 @@ from BiometricNavLib.simulation.deformation.mechanics import Load, equilibrium, 
 from BiometricNavLib.simulation.deformation.mesh import body_mesh
 from BiometricNavLib.simulation.deformation.motion import deform
 from BiometricNavLib.simulation.deformation.pelvis import ellipsoid_gland
+from BiometricNavLib.simulation.deformation.study import GROUPS
 from BiometricNavLib.simulation.deformation.surfaces import SegmentationError, register_surfaces, with_errors
 
 CENTRE_MM = np.array([12.0, -30, 55])
@@ -54,6 +55,11 @@ def test_a_point_force_follows_kelvins_solution(ball, monkeypatch):
     far = radii[:, 0] > 10
     missed_mm = (equilibrium(ball, forces_n, ball.shell == 1, exact_mm) - exact_mm)[far]
     assert np.linalg.norm(missed_mm) < 0.03 * np.linalg.norm(exact_mm[far])
+
+
+def test_the_surface_studys_forces_give_the_thesis_moderate_and_large_motion(ball):
+    a_newton_mm = np.linalg.norm(press(ball, Load("A", 1))[ball.gland_nodes], axis=1).mean()
+    assert 2 < GROUPS["A"].force_n * a_newton_mm < 4 < GROUPS["C"].force_n * a_newton_mm < 8
 
 
 def test_the_point_map_is_the_solvers_wherever_the_gland_lies(ball, motion):
@@ -140,3 +146,5 @@ def test_the_command_writes_ranges_maps_and_pictures(tmp_path, capsys):
     assert {"report.html", "slices.png", "slices-deformable-max.nrrd"} <= {path.name for path in tmp_path.iterdir()}
     assert main(arguments) == 1
     assert "in use" in capsys.readouterr().err
+    assert main([*arguments[:-1], str(tmp_path / "other"), "--atlas", "a.nrrd"]) == 1
+    assert "--atlas has no part" in capsys.readouterr().err

@@ -28,8 +28,9 @@ from BiometricNavLib.simulation.deformation.surfaces import apex_and_base_errors
 
 MOST_CASES = 10_000
 NOISE = 0.05
-GROUPS = {"A": Load("A", 3.0), "B": Load((1, 1, 0), 3.0), "C": Load("A", 6.0)}
-"""A moderate anterior push, the same force turned 45 degrees to the side, and a large anterior push."""
+GROUPS = {"A": Load("A", 7.0), "B": Load((1, 1, 0), 7.0), "C": Load("A", 10.0)}
+"""The thesis gives motions, not forces. A moves the default gland by 3 mm on average, the middle of its "moderate".
+B is that force, turned 45 degrees. C is at the low end of its "large", since much more would crush a round gland."""
 DISLOCATION, RIGID, DEFORMABLE = "Without registration", "Rigid", "Deformable"
 BEST_RIGID = "Best rigid"
 """Fitted to the true motion of every point: what a rigid method would leave if it could see inside the gland."""
