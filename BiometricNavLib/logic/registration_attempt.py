@@ -78,12 +78,12 @@ class Attempt:
         motion = target_motion(self.planned_ras_mm, self.targets_ras_mm, self.owner.settings.needle_ras)
         rows = []
         for row, label in enumerate(self.labels):
-            parts = ", ".join(f"{axis} {mm:+.1f}" for axis, mm in zip("RAS", motion.ras_mm[row], strict=True))
+            parts = ", ".join(f"{axis} {mm:+z.1f}" for axis, mm in zip("RAS", motion.ras_mm[row], strict=True))
             text = f"{motion.distance_mm[row]:.1f} mm ({parts})"
             if np.isfinite(self.uncertainty_mm[row]) and not self.by_hand:
                 text += f", within {self.uncertainty_mm[row]:.1f} mm"
             if np.isfinite(motion.along_mm[row]):
-                text += f"; {motion.along_mm[row]:+.1f} along the needle, {motion.across_mm[row]:.1f} across"
+                text += f"; {motion.along_mm[row]:+z.1f} along the needle, {motion.across_mm[row]:.1f} across"
             rows.append((label, text))
         return rows
 
