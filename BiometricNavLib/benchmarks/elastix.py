@@ -9,14 +9,24 @@ import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.registration.points import to_planning
 
+_MARGIN_MM = 5.0
 
-def elastix(planning: sitk.Image, current: sitk.Image, planned_ras_mm: np.ndarray) -> tuple[np.ndarray, float]:
+
+def elastix(
+    planning: sitk.Image, current: sitk.Image, mask: sitk.Image | None, planned_ras_mm: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Where its default rigid and B-spline maps put planned points, and the seconds that registering took."""
     maps = itk.ParameterObject.New()
     for name in "rigid", "bspline":
         maps.AddParameterMap(maps.GetDefaultParameterMap(name))
     maps.SetParameter("WriteResultImage", "false")
     method = itk.ElastixRegistrationMethod.New(_itk(planning), _itk(current))
+    if mask is not None:
+        # By default it would erode the mask, which leaves nothing of a gland in thick slices.
+        maps.SetParameter("ErodeMask", "false")
+        maps.SetParameter("ErodeFixedMask", "false")
+        radii = [round(_MARGIN_MM / spacing_mm) for spacing_mm in mask.GetSpacing()]
+        method.SetFixedMask(_itk(sitk.BinaryDilate(mask, radii)).astype(itk.UC))
     method.SetParameterObject(maps)
     start_s = time.perf_counter()
     method.Update()

@@ -5,9 +5,9 @@ a patient shift of 4 mm and 3 degrees, cubic resampling and 5% Rician noise. Sli
 noise and slice profile, which flatters every method; the real repeat pair, nine minutes apart, does not.
 
 Hard cases add a shift of 20 mm and 10 degrees, another contrast, fourfold coil shading and a 5 mm needle void.
-itk-elastix runs its default rigid and B-spline maps on the whole volumes, without the gland's mask, with which
-those maps stopped with an error. The thesis's methods are slow, and run on the first case only.
-These images have no new shading, so N4 only harms them: without it those methods are at their best.
+itk-elastix runs its default rigid and B-spline maps, and only its registration is timed. Where this method has the
+gland's mask, so has elastix, 5 mm wider and not eroded. It and the thesis's multi-slice method run on the first
+case only. These images have no new shading, so the thesis's N4 cannot help on them.
 """
 
 import time
@@ -24,8 +24,9 @@ import SimpleITK as sitk  # noqa: N813
 from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.benchmarks.simulation_cycle import cycle_figure
 from BiometricNavLib.files.scans import read_volume
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import ijk_to_ras_of, image_of
-from BiometricNavLib.registration.points import FLIP, posed, to_current, to_planning
+from BiometricNavLib.registration.points import FLIP, to_current, to_planning
 from BiometricNavLib.registration.register import register
 from BiometricNavLib.simulation.deformation.mechanics import random_load
 from BiometricNavLib.simulation.deformation.motion import Motion, deform
@@ -64,7 +65,7 @@ def measure(data: Path | None) -> list[Figure]:
     return [
         *_slices(cases),
         *_hard_slices(cases, rng),
-        *_volumes(cases[:2]),
+        *_volumes(*cases[0]),
         *_real(first, repeat, read_volume(data / "prostate" / "0001-t2-sag"), cases[1][1].gland_points_ras_mm),
         _wrong_patients(other, first),
         cycle_figure(),
@@ -104,16 +105,9 @@ def _slices(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
         f"Three slices: error, worst of {len(cases)}", worst_mm, 0.9, "mm", "<= 0.8", worst_mm <= 0.8, "published"
     )
     yield Figure("Three slices: time, slowest", slowest_s, 40, "s", "< 1", slowest_s < 1, "published")
-    yield from _beside_thesis("Three slices", "multi-slice", inputs[0], cases[0][1], n4=True)
-    yield from _beside_thesis("Three slices", "multi-slice", inputs[0], cases[0][1], n4=False)
-
-
-def _beside_thesis(name: str, method: str, inputs: tuple[Any, ...], motion: Motion, *, n4: bool) -> Iterator[Figure]:
-    (ours, our_s), (thesis, thesis_s) = _timed(register, *inputs), _timed(register, *inputs, method=method, n4=n4)
-    name, peer = f"{name}, first case", "" if n4 else "thesis without N4"
-    our_mm, thesis_mm = (_p95(motion.errors_mm(result.attempt)) for result in (ours, thesis))
-    yield Figure(f"{name}: error", our_mm, thesis_mm, "mm", peer=peer)
-    yield Figure(f"{name}: time", our_s, thesis_s, "s", peer=peer)
+    thesis, thesis_s = _timed(register, *inputs[0], method="multi-slice")
+    yield Figure("Three slices, first case: error", errors_mm[0], _p95(cases[0][1].errors_mm(thesis.attempt)), "mm")
+    yield Figure("Three slices, first case: time", times_s[0], thesis_s, "s")
 
 
 def _hard_slices(cases: list[tuple[Patient, Motion]], rng: np.random.Generator) -> Iterator[Figure]:
@@ -129,33 +123,25 @@ def _hard_slices(cases: list[tuple[Patient, Motion]], rng: np.random.Generator) 
     yield Figure("Hard cases: points within their stated uncertainty", 100 * float(np.mean(covered)), None, "%")
 
 
-def _volumes(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
-    ours: list[tuple[float, float]] = []
-    peers = []
-    for patient, motion in cases:
-        current = motion.image(patient.volume, noise=_NOISE)
-        if not ours:
-            yield from _beside_thesis(
-                "Volumes", "three-stage", (patient.volume, current, patient.gland), motion, n4=False
-            )
-        result, time_s = _timed(register, patient.volume, [current], patient.gland)
-        ours.append((_p95(motion.errors_mm(result.transform)), time_s))
+def _volumes(patient: Patient, motion: Motion) -> Iterator[Figure]:
+    current, planned = motion.image(patient.volume, noise=_NOISE), motion.gland_points_ras_mm
+    for name, mask in ("Volumes", patient.gland), ("Volumes without a mask", None):
+        result, time_s = _timed(register, patient.volume, [current], mask)
+        peer_mm = peer_s = None
         if find_spec("itk"):
             from BiometricNavLib.benchmarks.elastix import elastix
 
-            planned = motion.gland_points_ras_mm
-            now, peer_s = elastix(patient.volume, current, planned)
-            peers.append((_p95(np.linalg.norm(now - motion.to_current(planned), axis=1)), peer_s))
-    for column, (name, unit, factor) in enumerate([("error", "mm", 2), ("time", "s", 10)]):
-        mean, target = float(np.mean(ours, axis=0)[column]), f"<= 1/{factor} of the peer's"
-        if peers:
-            peer = float(np.mean(peers, axis=0)[column])
-            yield Figure(f"Volumes: {name}", mean, peer, unit, target, factor * mean <= peer, "itk-elastix")
-        else:
-            yield Figure(f"Volumes: {name}", mean, None, unit, target, None, "itk-elastix not installed: not measured")
-    unmasked, time_s = _timed(register, patient.volume, [current])
-    yield Figure("Volumes without a mask, last case: error", _p95(motion.errors_mm(unmasked.transform)), None, "mm")
-    yield Figure("Volumes without a mask, last case: time", time_s, None, "s")
+            now, peer_s = elastix(patient.volume, current, mask, planned)
+            peer_mm = _p95(np.linalg.norm(now - motion.to_current(planned), axis=1))
+        yield _beside_elastix(f"{name}: error", _p95(motion.errors_mm(result.transform)), peer_mm, "mm", 2)
+        yield _beside_elastix(f"{name}: time", time_s, peer_s, "s", 10)
+
+
+def _beside_elastix(name: str, ours: float, peer: float | None, unit: str, factor: int) -> Figure:
+    target = f"<= 1/{factor} of the peer's"
+    if peer is None:
+        return Figure(name, ours, None, unit, target, None, "itk-elastix not installed: not measured")
+    return Figure(name, ours, peer, unit, target, factor * ours <= peer, "itk-elastix")
 
 
 def _real(first: Patient, repeat: Patient, sagittal: sitk.Image, planned: np.ndarray) -> Iterator[Figure]:

@@ -6,12 +6,13 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 from scipy import linalg
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.deformable import FieldFit
 from BiometricNavLib.registration.field import volume_changes
 from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.matching import Match, Matcher
 from BiometricNavLib.registration.pair import Pair
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.registration.points import fit_pose
 from BiometricNavLib.registration.rigid import rigid_slopes, turn
 from BiometricNavLib.registration.volume import Volume
 
@@ -20,6 +21,7 @@ LEAST_AREA_MM2 = 400.0
 _MAP_NODES = 13
 _DECOYS_MM = 4.0 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32)
 _NUDGE_MM = 6.0
+_UNSEEN_FACTOR, _UNSEEN_STRAINS = 8.0, (0.03, 0.15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,9 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
 
     waves, outline = fit.waves, pair.outline_ras_mm.T
     changes = Volume(volume_changes(waves.on_lattice(fit.amplitudes), waves.step_mm), _grid(fit, waves.shape))
-    radii = _uncertainty_mm(fit, 0.5 * pair.voxel_mm * np.sqrt(1.005 - similarity))
+    seen = slice(None, None, len(near) // 2000 + 1)
+    bias_mm = 0.5 * pair.voxel_mm * np.sqrt(1.005 - similarity)
+    radii = _uncertainty_mm(fit, bias_mm, matcher.points_ras_mm.T[seen], moved.T[seen])
     return Evidence(
         pair.scale,
         float(areas_mm2.sum()),
@@ -88,11 +92,22 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
     )
 
 
-def _uncertainty_mm(fit: FieldFit, bias_mm: float) -> Volume:
+def _uncertainty_mm(fit: FieldFit, bias_mm: float, seen_mm: np.ndarray, moved_mm: np.ndarray) -> Volume:
     """Gaussian errors would need twice the spread; local pushes need more. Unshared detail adds a bias."""
     shape = (_MAP_NODES,) * 3
     nodes = posed(_grid(fit, shape), np.indices(shape).reshape(3, -1).T)
-    return Volume(np.hypot(2.6 * fit.spread_mm(nodes), bias_mm).reshape(shape), _grid(fit, shape))
+    parts_mm = 2.6 * fit.spread_mm(nodes), bias_mm, _unseen_mm(nodes, seen_mm, moved_mm)
+    return Volume(np.sqrt(sum(part**2 for part in parts_mm)).reshape(shape), _grid(fit, shape))
+
+
+def _unseen_mm(nodes: np.ndarray, seen_mm: np.ndarray, moved_mm: np.ndarray) -> np.ndarray:
+    """Beyond the slab that the pixels (n, 3) span, tissue may be strained several times as much as within it."""
+    offsets = moved_mm - (centre := moved_mm.mean(axis=0))
+    strain = np.linalg.norm(posed(fit_pose(seen_mm, moved_mm), seen_mm) - moved_mm) / np.linalg.norm(offsets)
+    across = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
+    heights_mm, slab_mm = (nodes - centre) @ across, offsets @ across
+    beyond_mm = np.abs(heights_mm - heights_mm.clip(slab_mm.min(), slab_mm.max()))
+    return np.clip(_UNSEEN_FACTOR * strain, *_UNSEEN_STRAINS) * beyond_mm
 
 
 def _looseness(pair: Pair, matcher: Matcher, match: Match, moved: np.ndarray) -> float:

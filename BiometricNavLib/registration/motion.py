@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import direction_ras
+from BiometricNavLib.geometry import direction_ras, posed
 from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of
-from BiometricNavLib.registration.points import checked_points, posed
+from BiometricNavLib.registration.points import checked_points
 
 
 @dataclass(frozen=True, eq=False)

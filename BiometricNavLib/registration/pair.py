@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.matching import Matcher
 from BiometricNavLib.registration.patches import Patches, as_acquired, cut_patches
-from BiometricNavLib.registration.points import posed
 from BiometricNavLib.registration.region import Region
 from BiometricNavLib.registration.volume import Volume
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.volume import Volume
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import LPS_TO_RAS
+from BiometricNavLib.geometry import LPS_TO_RAS, posed
 
 FLIP = LPS_TO_RAS.diagonal()[:3]
 """Multiplies RAS points into LPS, and back."""
@@ -22,11 +22,6 @@ def checked_points(name: str, points: ArrayLike) -> np.ndarray:
     if array.ndim != 2 or array.shape[1] != 3 or not np.isfinite(array).all():
         raise InputError(f"{name} must be rows of three finite numbers, in RAS millimetres.")
     return array
-
-
-def posed(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Points (..., 3) through a 4 x 4 matrix."""
-    return points @ pose[:3, :3].T + pose[:3, 3]
 
 
 def to_planning(transform: sitk.Transform, current_ras_mm: ArrayLike) -> np.ndarray:

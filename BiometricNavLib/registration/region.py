@@ -7,8 +7,9 @@ import SimpleITK as sitk  # noqa: N813
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import checked_image, image_of
-from BiometricNavLib.registration.points import checked_points, posed
+from BiometricNavLib.registration.points import checked_points
 from BiometricNavLib.registration.volume import Volume, corners_of
 
 TARGET_RADIUS_MM = 15.0

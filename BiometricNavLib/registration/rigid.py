@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft
 
-from BiometricNavLib.geometry import MotionAxes
+from BiometricNavLib.geometry import MotionAxes, posed
 from BiometricNavLib.registration.matching import Match, Matcher, Windows
 from BiometricNavLib.registration.patches import Patches
-from BiometricNavLib.registration.points import posed
 from BiometricNavLib.registration.volume import Volume, along_axes, gaussian_rows
 
 REACH_MM = 28.0

@@ -12,10 +12,11 @@ import SimpleITK as sitk  # noqa: N813
 from scipy.optimize import minimize_scalar
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.pair import UntrustedError
-from BiometricNavLib.registration.points import FLIP, posed
+from BiometricNavLib.registration.points import FLIP
 from BiometricNavLib.registration.preparation import as_float, correct_bias, cropped, sparse_volume
 from BiometricNavLib.registration.region import Region
 from BiometricNavLib.registration.volume import corners_of
@@ -55,7 +56,13 @@ def register_as_printed(
     """The whole transform and its rigid stage, from current to planning points."""
     if method == "three-stage" and (len(current) > 1 or min(current[0].GetSize()) < 2):
         raise InputError('The three-stage method needs one current volume; for slices, use "multi-slice".')
-    planning, *current = (correct_bias(i, progress) if n4 else as_float(i) for i in (planning, *current))
+    planning, *current = map(as_float, (planning, *current))
+    if n4:
+        corners = corners_of(region.box_ras_mm)
+        progress("Correcting shading", 0.0)
+        (planning,) = correct_bias([planning], corners)
+        progress("Correcting shading", 0.5)
+        current = correct_bias(current, posed(np.linalg.inv(start), corners))
     if method == "three-stage":
         return _three_stage(planning, current[0], region, start, progress)
     return _multi_slice(planning, current, region, start, progress)

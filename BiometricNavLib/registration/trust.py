@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.evidence import LEAST_AREA_MM2, Evidence, closeness
 from BiometricNavLib.registration.images import ijk_to_ras_of, image_of
-from BiometricNavLib.registration.points import posed, to_planning
+from BiometricNavLib.registration.points import to_planning
 from BiometricNavLib.registration.region import Region
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.volume import Volume

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import ijk_to_ras_of
-from BiometricNavLib.registration.points import posed
 
 
 def corners_of(box: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from BiometricNavLib.files.targets import Targets
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.patches import as_acquired
-from BiometricNavLib.registration.points import posed, to_current
+from BiometricNavLib.registration.points import to_current
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.volume import Volume, corners_of
 from BiometricNavLib.reports.style import ORANGE, RED, panels

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.motion import dice, hausdorff_mm, move_mask, target_motion
-from BiometricNavLib.registration.points import fit_pose, posed, rigid_transform, to_current, to_planning
+from BiometricNavLib.registration.points import fit_pose, rigid_transform, to_current, to_planning
 from BiometricNavLib.registration.rigid import turn
 from BiometricNavLib.registration.volume import Volume
 from Testing.registration.cases import CENTRE, PLANES, POINTS, gland, scan, tissue

@@ -29,6 +29,17 @@ def test_targets_move_the_other_way_in_ras_and_lie_within_their_uncertainty(resu
     assert result.uncertainty_mm(CENTRE * RAS + 70) == np.inf
 
 
+def test_one_slice_allows_for_a_push_that_it_cannot_see():
+    def truth(points):
+        height = ((points - CENTRE) @ PLANES[0][:, 2])[..., None]
+        return TRUTH(points) + 0.1 * np.abs(height) * PLANES[0][:, 0]
+
+    result = bn.register(PLANNING, slices(moved(truth), PLANES[:1]), GLAND)
+    planned = truth(POINTS) * RAS
+    errors_mm = np.linalg.norm(result.move(planned) - POINTS * RAS, axis=1)
+    assert np.mean(errors_mm < result.uncertainty_mm(planned)) >= 0.95
+
+
 def test_the_transform_never_folds_and_is_rigid_far_away(result):
     grid = [50] * 3, (CENTRE - 100).tolist(), [4] * 3
     field = sitk.TransformToDisplacementField(result.transform, sitk.sitkVectorFloat64, *grid)

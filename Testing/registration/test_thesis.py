@@ -4,7 +4,7 @@ import SimpleITK as sitk
 
 import BiometricNavLib as bn
 from BiometricNavLib.registration import preparation, thesis
-from Testing.registration.cases import CENTRE, PLANES, POINTS, RAS, gland, miss_mm, motion, moved, scan, slices, tissue
+from Testing.registration.cases import CENTRE, POINTS, RAS, gland, miss_mm, motion, moved, scan, slices, tissue
 
 TRUTH = motion((2, -2, 1))
 COARSE = {"size": (30, 30, 24), "spacing": (2, 2, 2.5)}
@@ -38,16 +38,19 @@ def test_it_can_be_cancelled_inside_simpleitk():
         bn.register(scan(tissue(), **COARSE), slices(moved(TRUTH)), gland(), method="multi-slice", progress=progress)
 
 
-def test_n4_flattens_shading():
-    def shaded(points):
-        return np.where(tissue()(points) > 300, 200, 150) * np.exp((points - CENTRE)[..., 0] / 150)
+def test_n4_flattens_shading_and_keeps_slices_at_one_gain(monkeypatch):
+    def plain(points):
+        return np.where(tissue()(points) > 300, 200, 30).astype(np.float32)
 
-    (image,), (plain,) = slices(shaded, PLANES[:1]), slices(lambda p: np.where(tissue()(p) > 300, 200, 150), PLANES[:1])
-    before, after = (
-        np.log(sitk.GetArrayFromImage(one) / sitk.GetArrayFromImage(plain)).std()
-        for one in (image, preparation.correct_bias(image))
-    )
-    assert after < 0.7 * before
+    def shaded(points):
+        return (plain(points) * np.exp((points - CENTRE)[..., 0] / 100)).astype(np.float32)
+
+    def unevenness(images):
+        ratios = [sitk.GetArrayFromImage(one / other) for one, other in zip(images, slices(plain), strict=True)]
+        return np.log(ratios).std()
+
+    monkeypatch.setattr(preparation, "N_ITERATIONS", 4)
+    assert unevenness(preparation.correct_bias(slices(shaded), POINTS * RAS)) < 0.7 * unevenness(slices(shaded))
 
 
 def test_the_sparse_volume_holds_each_slice_in_its_place():
