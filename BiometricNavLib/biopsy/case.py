@@ -151,11 +151,10 @@ class Case:
         return replace(self.retracted(), done=self.done | {self.insertion.target: miss})
 
     def describe(self, target: str) -> str:
+        settings = "no current calibration" if self.why_not_calibrated else str(self.aim(target))
         if self.insertion and self.insertion.target == target:
-            return f"needle in; error {self.miss}" if self.miss else "needle in; not yet found in an image"
-        if target in self.done:
-            return f"done; error {self.done[target]}"
-        return "no current calibration" if self.why_not_calibrated else str(self.aim(target))
+            return f"needle in; error {self.miss}" if self.miss else f"needle in; {settings}"
+        return f"done; error {self.done[target]}" if target in self.done else settings
 
     def summary(self) -> list[str]:
         state = self.why_not_calibrated or f"Calibration {self.calibration_number} is current."

@@ -16,7 +16,7 @@ _SHAFT_MM = 40.0
 _TIPS_MM = np.arange(-18, 12.1, 0.5, dtype=np.float32)
 _TEXTURE = 0.2
 """How far tissue differs from that beside it, as a share of its signal."""
-_LESION = 0.6
+_LESION, _LESION_SD = 0.45, 0.1
 """The share of that signal expected past the tip, since needles are aimed at dark lesions."""
 _LEAST_EVIDENCE = 39.0
 _MOST_DOUBT_MM = 3.5
@@ -87,24 +87,26 @@ def _refit(scan: Scan, start: _Void) -> _Void:
     def misfit(p: np.ndarray) -> np.ndarray:
         return tissue + (np.minimum(p[5], tissue) - tissue) * (tube(p) * ended).mean(axis=0) - seen
 
-    def surprise(predicted: np.ndarray) -> np.ndarray:
+    def surprise(predicted: np.ndarray, more_sd: np.ndarray | float = 0.0) -> np.ndarray:
         """Minus the log of Student's density with five degrees of freedom."""
-        sd = noise + _TEXTURE * predicted
+        sd = noise + _TEXTURE * predicted + more_sd
         return np.log(sd) + 3 * np.log1p(((seen - predicted) / sd) ** 2 / 5)
 
     first, bounds = [0, 0, 0, 0, min(start.radius_mm, 2), 0.1], ([-3, -3, -4, -4, 0.7, 0], [3, 3, 4, 4, 4, 0.35])
     p = optimize.least_squares(misfit, first, bounds=bounds, loss="soft_l1", f_scale=0.2, ftol=1e-3).x
     void, inside = np.minimum(p[5], tissue / 2).astype(np.float32), tube(p).astype(np.float32)
     shares = (inside * (_TIPS_MM[:, None, None] - z.astype(np.float32) + 0.5).clip(0, 1)).mean(axis=1)
-    with_needle, past_tip = tissue + (void - tissue) * shares, inside.mean(axis=0) - shares
+    with_needle, past_tip = tissue + (void - tissue) * shares, tissue * (inside.mean(axis=0) - shares)
     mm_a_voxel = scan.spacing_mm.prod() / (np.pi * p[4] ** 2)
-    fits = -surprise(with_needle - (1 - _LESION) * tissue * past_tip).sum(axis=1) * mm_a_voxel
+    fits = -surprise(with_needle - (1 - _LESION) * past_tip, _LESION_SD * past_tip).sum(axis=1) * mm_a_voxel
     tip_mm = _TIPS_MM[best := fits.argmax()]
-    evidence = (surprise(tissue) - surprise(with_needle[best])).clip(-4, 3).sum() * mm_a_voxel
+    evidence = (surprise(tissue) - surprise(with_needle[best])).clip(-4, 3) * mm_a_voxel
+    # A needle that enters a cavity or dark bone would seem to end at its far side, with no shaft just behind that.
+    shows_tip = best < len(fits) - 1 and evidence[np.abs(z[2] - tip_mm + 6) < 3].sum() > 0.5
     ends_mm = np.array([tip_mm - _SHAFT_MM, tip_mm])
     local_mm = np.c_[p[:2] - np.outer(ends_mm / _SHAFT_MM, p[2:4] - p[:2]), ends_mm]
-    doubt_mm = np.abs(_TIPS_MM[fits > fits[best] - 0.7] - tip_mm).max() if best < len(fits) - 1 else np.inf
-    return _Void(Needle(*posed(start.needle.pose, local_mm)), p[4], evidence, doubt_mm)
+    doubt_mm = np.abs(_TIPS_MM[fits > fits[best] - 0.7] - tip_mm).max() if shows_tip else np.inf
+    return _Void(Needle(*posed(start.needle.pose, local_mm)), p[4], evidence.sum(), doubt_mm)
 
 
 def _voxels(scan: Scan, void: _Void) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:

@@ -89,20 +89,21 @@ def aim(options: Namespace) -> None:
 def move(options: Namespace) -> None:
     from BiometricNavLib.devices.profile import Profile
     from BiometricNavLib.engine.process import EngineProcess
-    from BiometricNavLib.engine.robot import drive
+    from BiometricNavLib.engine.robot import drive, start_robot
 
     procedure = _open(options)
     target, profile = procedure.case.robot_aim(options.target), Profile.load(options.profile)
     if profile.robot is None:
         raise InputError("The profile has no robot.")
     with EngineProcess(profile, options.record, resume=True) as engine:
-        drive(engine, "robot_start_up")
+        start_robot(engine)
         drive(engine, "robot_target", **target)
         pose = drive(engine, "robot_move", **target).needle_to_ras
         drive(engine, "robot_manual")
     assert pose is not None
     procedure.insert(options.target, procedure.case.robot_needle(options.target, pose))
     print(f"The robot is at {options.target}, with its motors locked. It moves again only after done or retract.")
+    print_lines(procedure.case.summary())
 
 
 def confirm(options: Namespace) -> None:

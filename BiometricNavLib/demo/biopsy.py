@@ -11,7 +11,7 @@ from BiometricNavLib.demo.procedure import unused_record_path
 from BiometricNavLib.devices.biopsy_profile import load_device
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.process import EngineProcess
-from BiometricNavLib.engine.robot import drive
+from BiometricNavLib.engine.robot import drive, start_robot
 from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.reports.biopsy import calibration_picture, errors_picture, needle_picture
@@ -32,7 +32,7 @@ def run_biopsy_demo(folder: Path, progress: Progress = no_progress) -> list[str]
     folder.mkdir(parents=True, exist_ok=True)
     record_path, report_path = unused_record_path(folder), folder / "report.html"
     with EngineProcess(Profile.load("virtual-biopsy"), record_path) as engine:
-        drive(engine, "robot_start_up")
+        start_robot(engine)
         suite = VirtualBiopsy(load_device("transrectal"))
         story = run_story(suite, Keeper(record_path, engine.command), _by_robot(engine), progress)
     progress("Writing the report", 0)

@@ -83,8 +83,11 @@ class Robot:
             self._on_fault(f"The robot did not arrive within {self._settings.move_timeout_s:g} s.", False)
 
     def close(self) -> None:
+        """Ending the connection is no fault, unless a stop then goes unconfirmed."""
         if self._state in BUSY:
             self.halt()
+        else:
+            self._on_change = lambda: None
 
     def _require(self, states: tuple[str, ...], advice: str) -> None:
         if not self.link.endpoint.connections:

@@ -19,7 +19,7 @@ from BiometricNavLib.simulation.robot import SimulatedRobot
 if TYPE_CHECKING:
     from BiometricNavLib.engine.process import EngineProcess
 
-_RECORD_INTERVAL_S = 0.1
+_RECORD_INTERVAL_S, _CONNECTING_S = 0.1, 3.0
 
 
 class RobotSupervisor:
@@ -86,6 +86,15 @@ class RobotCommands:
         if self._supervisor is None:
             raise InputError("The profile has no robot.")
         return self._supervisor.robot
+
+
+def start_robot(engine: "EngineProcess") -> None:
+    """Give a new engine time to connect, then start the robot up."""
+    engine.wait_ready()
+    give_up_s = time.perf_counter() + _CONNECTING_S
+    while not (engine.status.robot or {}).get("connected") and time.perf_counter() < give_up_s:
+        engine.poll(0.02)
+    drive(engine, "robot_start_up")
 
 
 def drive(engine: "EngineProcess", command: str, **arguments: Any) -> RobotReport:

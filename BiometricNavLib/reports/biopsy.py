@@ -60,12 +60,12 @@ def needle_picture(image: sitk.Image, case: Case) -> Figure:
     x, y, z = frame_along(needle.direction_ras, target_mm)[:3, :3].T
     level_mm = needle.tip_ras_mm + z * (z @ (target_mm - needle.tip_ras_mm))
     figure, axes = _row(3, 4.2)
-    views = [("Along the needle", x, z), ("Along it, a quarter turn on", y, z), ("Across it, at the target", x, y)]
+    views = [("Along the needle", -x, z), ("A quarter turn on", -y, z), ("Across it, at the target", -x, y)]
     for panel, (title, right, up) in zip(axes, views, strict=True):
         _show_plane(panel, scan, plane := _plane(right, up, level_mm), [28, 28], title)
         for shown, colour, style, label in (
             (last.expected, _EXPECTED, "--", "expected"),
-            (last.actual, _MODEL, "-", "actual"),
+            (last.actual, _SEEN, "-", "actual"),
         ):
             if shown:
                 ends = _flat(plane, shown.tip_ras_mm - np.outer([40, 0], shown.direction_ras))
@@ -131,4 +131,8 @@ def _show_plane(panel: Any, scan: Scan, plane: np.ndarray, half_mm: Sequence[flo
     left, bottom = 0.92 * x.min(), 0.92 * y.min()
     panel.plot([left, left + 10], [bottom, bottom], color="white", linewidth=2)
     panel.annotate("10 mm", (left, bottom), (0, 3), textcoords="offset points", color="white", fontsize=8)
+    for direction, place in zip(plane[:3, :2].T, ((0.96, 0.5), (0.5, 0.95)), strict=True):
+        axis = np.abs(direction).argmax()
+        letter = ("RAS" if direction[axis] > 0 else "LPI")[axis]
+        panel.text(*place, letter, transform=panel.transAxes, color="white", ha="center", va="center")
     panel.set_title(title, fontsize=10, parse_math=False)

@@ -77,6 +77,7 @@ def test_the_manuals_example_aims_the_robot_only_while_the_calibration_is_curren
     robot.manual()
     logic.wait()
     assert "needle is in" in logic.why_not("robot.send_target")
+    assert "depth 70.0 mm" in biopsy.case.describe("T2")
     assert "confirmation image" in logic.why_not("biopsy.place_needle")
     robot.emergency()
     logic.wait(until=lambda: robot.report and robot.report.state == "emergency")

@@ -29,10 +29,10 @@ FRAME, TARGET, FAR = pose(5, -20, -100), pose(12, 3, -40), pose(0, 0, 400)
 
 
 class Bench:
-    def __init__(self, loop, port=None, speed_mm_s=2000, **changes):
+    def __init__(self, loop, port=None, speed_mm_s=2000, on_change=lambda: None, **changes):
         self.loop, self.twin = loop, None if port else SimulatedRobot(loop, speed_mm_s)
         address = Address(role="client", port=port or self.twin.server.port)
-        self.robot = Robot(RobotSettings(address=address, **changes), address, loop, lambda: None)
+        self.robot = Robot(RobotSettings(address=address, **changes), address, loop, on_change)
         self.wait(lambda: self.report.connected)
 
     @property
@@ -159,6 +159,15 @@ def test_a_connection_lost_at_rest_drops_the_target(loop):
     bench.twin.send("drop")
     report = bench.wait(lambda: bench.report.alarm and bench.report.connected)
     assert (report.state, "lost" in report.alarm) == ("off", True)
+
+
+def test_closing_at_rest_raises_no_alarm():
+    changes = []
+    with Loop() as loop:
+        bench = Bench(loop, on_change=lambda: changes.append(bench.report.alarm))
+        bench.reach("ready")
+        bench.robot.close()
+    assert set(changes) == {""}
 
 
 def test_withdrawing_the_target_stops_a_move(loop):
