@@ -2,10 +2,13 @@
 
 The real tracker steers the plane and the focus, and the thermometry process's own code measures the recorded k-space.
 The gel moves 65 mm. It takes 200 s of baselines, then 8.3 W for 60 s and 60 s of cooling. Each frame's peak is set
-against that of a still gel. Image noise alone scatters one run's slope, so each record is measured 16 times, with fresh
-noise at SNR 15, and the figures are the means of the runs' own. The thesis's are from one run on a real phantom.
+against that of a still gel. One run's slope depends on its noise and on where the focus falls within a pixel. So each
+record is measured 16 times with fresh noise at SNR 15, and with the pixels moved by quarters, through k-space, to put
+the focus at a centre, at a corner and between. The figures are the means of the runs' own. The thesis's are from one
+run on a real phantom.
 """
 
+import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -17,32 +20,30 @@ from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.benchmarks.thermal_loop import recorded, trained_table
 from BiometricNavLib.engine.thermal.meter import Meter
 from BiometricNavLib.engine.thermal.motion import Motion
-from BiometricNavLib.engine.thermal.scans import KspaceScans
-from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_6, SuiteSettings, coronal_at
+from BiometricNavLib.engine.thermal.scans import KspaceScans, without_lag
+from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_6, SuiteSettings
 
 _POWER_W, _HEATING_S, _COOLING_S = 8.3, 60.0, 60.0
 _BASELINES_S = 200.0
 """Six frames last nearly one stroke, so it takes this long for each line to be seen all along it."""
-_RUNS = 16
-_HALF_PIXEL_MM = EXPERIMENT_3_6.field_of_view_mm / EXPERIMENT_3_6.matrix / 2
-_GEL = replace(EXPERIMENT_3_6, plane_to_ras=coronal_at(_HALF_PIXEL_MM, 0, 35 + _HALF_PIXEL_MM))
-"""The focus is at a pixel's centre. At a corner, a quarter of a millimetre in the table's zero moves the peak by 2%."""
+_SHIFTS_PIXELS = np.array(list(itertools.product((-0.25, 0, 0.25, 0.5), repeat=2)))
 
 
 def measure(_: Path | None) -> list[Figure]:
     rng = np.random.default_rng(0)
     # The navigators see the whole phantom, over a longer stroke.
     table = trained_table(replace(EXPERIMENT_3_6, field_of_view_mm=256, amplitude_mm=75), 40, 1.0)
-    still_c, figures = _peaks_c(replace(_GEL, amplitude_mm=0.1), None, "riding", rng), []
+    still_c, figures = _peaks_c(replace(EXPERIMENT_3_6, amplitude_mm=0.1), None, "riding", rng), []
     for mode in ("riding", "steered"):
-        moving_c = _peaks_c(_GEL, table, mode, rng)
+        moving_c = _peaks_c(EXPERIMENT_3_6, table, mode, rng)
         pairs = [pair[:, np.isfinite(pair).all(axis=0)] for pair in np.stack([still_c, moving_c], axis=1)]
         slopes = [np.polyfit(still, moving, 1)[0] for still, moving in pairs]
         slope, r_squared = float(np.mean(slopes)), float(np.mean([np.corrcoef(pair)[0, 1] ** 2 for pair in pairs]))
         name = f"Peak temperature, moving against stationary, {mode} focus"
         figures += [
             Figure(f"{name}: slope", slope, 0.92, "", "0.98 to 1.02", 0.98 <= slope <= 1.02, "published"),
-            Figure(f"{name}: one run's standard deviation of slope", float(np.std(slopes)), None, ""),
+            Figure(f"{name}: lowest run's slope", float(min(slopes)), None, ""),
+            Figure(f"{name}: highest run's slope", float(max(slopes)), None, ""),
             Figure(f"{name}: R squared", r_squared, 0.96, "", "at least 0.99", r_squared >= 0.99, "published"),
             Figure(f"{name}: valid frames", 100 * np.isfinite(moving_c).mean(), None, "%"),
         ]
@@ -60,13 +61,13 @@ def _peaks_c(settings: SuiteSettings, table: bytes | None, mode: str, rng: np.ra
         baselines = [(scan, scan.load()) for scan in source.take(source.waiting(ended.time_s)) if not scan.fault]
         frames = [(scan, scan.load()) for scan in source.take(source.waiting(math.inf))]
 
-    def noisy(kspace: np.ndarray) -> np.ndarray:
-        return kspace + rng.normal(0, 1 / settings.snr, (*kspace.shape, 2)) @ [1, 1j]
+    def noisy(kspace: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        return without_lag(kspace, shift[None]) + rng.normal(0, 1 / settings.snr, (*kspace.shape, 2)) @ [1, 1j]
 
     peaks_c = []
-    for _ in range(_RUNS):
+    for shift in _SHIFTS_PIXELS:
         meter = Meter(settings.phase_sign)
-        scans = [replace(scan, load=partial(noisy, kspace)) for scan, kspace in baselines + frames]
+        scans = [replace(scan, load=partial(noisy, kspace, shift)) for scan, kspace in baselines + frames]
         meter.take_baselines(scans[: len(baselines)], setup["settings"], np.array(setup["target"]))
         peaks_c.append([frame.peak_c for frame in map(meter.measure, scans[len(baselines) :]) if frame])
     return np.array(peaks_c)
