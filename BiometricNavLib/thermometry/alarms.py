@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from BiometricNavLib.thermometry.frame import COLD_FOCUS, FOCUS_UNMEASURED, HEATING_AWAY, Alarm
+from BiometricNavLib.thermometry.frame import COLD_FOCUS, FOCUS_UNMEASURED, HEATING_AWAY, HIDDEN_HEAT, Alarm
 from BiometricNavLib.thermometry.settings import ThermometrySettings
 
 CERTAIN_SIGMAS = 5.0
@@ -20,15 +20,21 @@ def summits_of(change_c: np.ndarray, among: np.ndarray) -> np.ndarray:
     return among & (change_c >= np.maximum(np.maximum(across[..., :-2, :], across[..., 2:, :]), across[..., 1:-1, :]))
 
 
+def _pixels(mask: np.ndarray) -> np.ndarray:
+    """`np.argwhere`, which is ten times slower."""
+    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
 def find_alarms(
     settings: ThermometrySettings,
     change_c: np.ndarray,
     uncertainty_c: np.ndarray,
+    hidden_c: np.ndarray,
     focus: tuple[float, ...] | None,
     time_s: float,
 ) -> tuple[Alarm, ...]:
     limit_c = np.maximum(settings.alarm_c, CERTAIN_SIGMAS * uncertainty_c)
-    cold, hot = np.argwhere(change_c < -limit_c), change_c > limit_c
+    cold, hot = _pixels(change_c < -limit_c), change_c > limit_c
     alarms = []
     if settings.focus is not None:
         cold = cold[distance_mm(settings, cold, settings.focus) <= settings.focus_radius_mm]
@@ -47,11 +53,18 @@ def find_alarms(
         alarms.append(Alarm(COLD_FOCUS, message, time_s, pixel, float(change_c[pixel])))
     if focus is not None and hot.any():
         # Only summits count: the flank of a wide focus is not a second spot.
-        summits = np.argwhere(summits_of(change_c, hot))
+        summits = _pixels(summits_of(change_c, hot))
         summits = summits[distance_mm(settings, summits, focus) > settings.focus_radius_mm]
         if len(summits):
             pixel = tuple(summits[change_c[*summits.T].argmax()].tolist())
             away_mm = distance_mm(settings, np.array(pixel), focus)
             message = f"Heating of {change_c[pixel]:.1f} C at {pixel}, {away_mm:.0f} mm from the focus."
             alarms.append(Alarm(HEATING_AWAY, message, time_s, pixel, float(change_c[pixel])))
+    if np.any(hidden_c > settings.alarm_c):
+        pixel = tuple(map(int, np.unravel_index(np.nanargmax(hidden_c), hidden_c.shape)))
+        message = (
+            f"The whole image has warmed faster than a magnet drifts, so it may read up to {hidden_c[pixel]:.0f} C too "
+            "low. Keep unheated tissue in view, or take new baselines if nothing is being heated."
+        )
+        alarms.append(Alarm(HIDDEN_HEAT, message, time_s, pixel, float(hidden_c[pixel])))
     return tuple(alarms)

@@ -164,6 +164,8 @@ def noise_share(weighted: list[tuple[Bin, float]]) -> float:
 def blended(weighted: list[tuple[Bin, float]]) -> Reference:
     """The weighted mean of baseline images. Mean phases are blended as angles, so that none cancels another."""
     nearest = weighted[0][0].samples
+    if len(weighted) == 1:
+        return Reference(nearest, noise_share(weighted))
     image, turn = np.zeros_like(nearest), np.zeros((len(nearest), 1, 1, 1))
     for one, weight in weighted:
         angles = np.angle([np.vdot(base, other) for base, other in zip(nearest, one.samples, strict=True)])

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import ndimage
 
-from BiometricNavLib.thermometry.phase import polynomial_basis
+from BiometricNavLib.thermometry.phase import combined, polynomial_basis
 from BiometricNavLib.thermometry.spots import blurred
 
 _SKIRT, _BROAD_SHARE, _STILL_BROAD_SHARE = 0.1, 0.1, 0.05
 """Heat is broad once it exceeds a tenth of its peak over one share of what is measured, until it is under the other."""
 _LEAST_UNLIKE_DRIFT_C = 0.5
+_FITTED_PIXELS, _LARGE_PIXELS = 1500, 64
+"""A polynomial needs no more pixels; and along a longer side, every second one shows a wide jump."""
 _JUMP_C, _STRAY_SHARE = 2.0, 0.05
 
 
@@ -29,8 +31,9 @@ def floor_doubt_c(change_c: np.ndarray, measured: np.ndarray) -> float:
 
 def jumped_share(jump_c: np.ndarray, weight: np.ndarray) -> float:
     """The share of a slice that has jumped up while as much jumped down: an artifact, or a wide step of heat."""
-    scores = np.divide(*_smoothed(jump_c, weight))[weight > 0]
-    return float(min(np.mean(scores > 1), np.mean(scores < -1)))
+    stride = 1 + (min(weight.shape) > _LARGE_PIXELS)
+    scores = np.divide(*_smoothed(jump_c, weight, stride))[weight[::stride, ::stride] > 0]
+    return float(min(np.sum(scores > 1), np.sum(scores < -1)) / max(len(scores), 1))
 
 
 def enclosed_sign(jump_c: np.ndarray, weight: np.ndarray) -> int:
@@ -43,13 +46,14 @@ def enclosed_sign(jump_c: np.ndarray, weight: np.ndarray) -> int:
     return int(np.mean(scores[measured] > 1) > _STRAY_SHARE) - int(np.mean(scores[measured] < -1) > _STRAY_SHARE)
 
 
-def _smoothed(values_c: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _smoothed(values_c: np.ndarray, weight: np.ndarray, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """A map with less noise, and the size beyond which a change in it is real."""
-    total = blurred(weight, 1.0) + 1e-9
-    return blurred(weight * values_c, 1.0) / total, np.maximum(_JUMP_C, total**-0.5)
+    total = blurred(weight, 1.0, stride) + 1e-9
+    return blurred(weight * values_c, 1.0, stride) / total, np.maximum(_JUMP_C, total**-0.5)
 
 
 def less_polynomial(values: np.ndarray, order: int, fitted: np.ndarray) -> np.ndarray:
-    basis = polynomial_basis(values.shape, order).reshape(-1, values.size)
-    known = basis * fitted.ravel()
-    return values - (np.linalg.lstsq(known @ basis.T, known @ values.ravel())[0] @ basis).reshape(values.shape)
+    basis, stride = polynomial_basis(values.shape, order), max(int(np.count_nonzero(fitted)) // _FITTED_PIXELS, 1)
+    chosen = np.flatnonzero(fitted)[::stride]
+    known = basis.reshape(len(basis), -1)[:, chosen]
+    return values - combined(np.linalg.lstsq(known @ known.T, known @ values.ravel()[chosen])[0], basis)

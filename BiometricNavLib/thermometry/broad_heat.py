@@ -6,6 +6,7 @@ from BiometricNavLib.thermometry.breadth import enclosed_sign, floor_doubt_c, is
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.drift_trend import DriftTrend
 from BiometricNavLib.thermometry.heat_state import HeatState
+from BiometricNavLib.thermometry.hidden_heat import HiddenHeat
 
 _WIDESPREAD = 0.5
 """The share of a slice beyond which heat and drift can trade places."""
@@ -21,12 +22,17 @@ class BroadHeat:
     def __init__(self, drift: Drift, rad_per_c: float) -> None:
         self._drift, self._rad_per_c = drift, rad_per_c
         self._trend = DriftTrend(len(drift.terms_rad))
+        self.hidden = HiddenHeat(drift.weight.shape)
         self._broad, self._sign, self.largest_drift_c = False, 0, 0.0
+
+    def forget_trend(self) -> None:
+        self._trend = DriftTrend(len(self._drift.terms_rad))
 
     def note_baseline(self, time_s: float, step_rad: float | None) -> None:
         """A baseline's mean phase against the one before it; None where they cannot be compared."""
         if step_rad is None:
-            self._trend = DriftTrend(len(self._drift.terms_rad))
+            self.forget_trend()
+        self.hidden.rest(time_s)
         self._trend.add_baseline(time_s, (step_rad or 0) / self._rad_per_c)
 
     def dome_c(self, time_s: float) -> float:
@@ -38,26 +44,39 @@ class BroadHeat:
     def restore(
         self, state: HeatState, change_c: np.ndarray, time_s: float, step_sign: int
     ) -> tuple[np.ndarray, float]:
-        """Correct the state and a map of it. Returns the map, and the variance of what may still be hidden."""
+        """Correct the state and a map of it. Returns the map, and the variance of its floor."""
         drift, measured = self._drift, self._drift.weight > 0
         self._broad = state.heated and bool(step_sign or is_broad(change_c, measured, self._broad))
-        if not self._broad:
-            drift.allow_curvature()
-            self._trend.add(time_s, terms_c := drift.terms_rad / self._rad_per_c)
-            self.largest_drift_c = float(max([self.largest_drift_c, *terms_c[:1]], key=abs))
-            return self._levelled(state, change_c, step_sign), 0.0
-        self._trend.drop_unsettled()
+        removed_c = drift.terms_rad / self._rad_per_c
+        mean_c = float(removed_c[:1].sum())
+        self._trend.shift(self.hidden.step_c(mean_c, time_s))
+        if not self._trend:  # The baselines are kept elsewhere, so it starts from this frame.
+            self._trend.add_baseline(time_s, 0)
+            self._trend.shift(mean_c)
         terms_c, trend_c2 = self._trend.forecast(time_s)
         expected_rad = self._rad_per_c * drift.map_of(terms_c)
-        curve_c = drift.hold_curvature(expected_rad) / self._rad_per_c
-        state.add_everywhere(curve_c)
-        change_c = self._levelled(state, change_c + curve_c, step_sign)
-        hidden_c = (drift.phase_rad - expected_rad) / self._rad_per_c
-        floor_c2 = floor_doubt_c(change_c, measured) ** 2
-        # A departure that heat cannot explain shows that the drift has left its trend.
-        trend_c2 = max(trend_c2, float(np.mean(hidden_c[measured] ** 2)) - 4 * floor_c2)
-        share = floor_c2 / (floor_c2 + trend_c2)
-        return change_c + share * hidden_c, share * trend_c2
+        if self._broad:
+            curve_c = drift.hold_curvature(expected_rad) / self._rad_per_c
+            state.add_everywhere(curve_c)
+            change_c = change_c + curve_c
+        else:
+            drift.allow_curvature()
+            self.largest_drift_c = float(max([self.largest_drift_c, *removed_c[:1]], key=abs))
+        change_c = self._levelled(state, change_c, step_sign)
+        excess_c = (drift.phase_rad - expected_rad) / self._rad_per_c
+        doubt = self.hidden.judge(float(excess_c[measured].mean()), trend_c2, self._trend.unwatched_s(time_s))
+        if self._broad or self.hidden.suspected:
+            self._trend.drop_unsettled()
+        else:
+            self._trend.add(time_s, removed_c)
+        share = 0.0
+        if self._broad:
+            floor_c2 = floor_doubt_c(change_c, measured) ** 2
+            # A departure that heat cannot explain shows that the drift has left its trend.
+            trend_c2 = max(trend_c2, float(np.mean(excess_c[measured] ** 2)) - 4 * floor_c2)
+            share = floor_c2 / (floor_c2 + trend_c2)
+        self.hidden.hold(doubt * (1 - share) * excess_c)
+        return change_c + share * excess_c, share * trend_c2
 
     def _levelled(self, state: HeatState, change_c: np.ndarray, step_sign: int) -> np.ndarray:
         drift = self._drift

@@ -36,11 +36,21 @@ class DoseMeter:
         self._fastest_c_per_s = np.zeros(shape, np.float32)
         self._seen = np.zeros(shape, bool)
 
-    def add(self, change_c: np.ndarray, uncertainty_c: np.ndarray, time_s: float, interval_s: float) -> None:
-        """Count up to a frame that is NaN where unmeasured. `interval_s` is the usual time between frames."""
+    def add(
+        self,
+        change_c: np.ndarray,
+        uncertainty_c: np.ndarray,
+        time_s: float,
+        interval_s: float,
+        hidden_c: np.ndarray | float = 0.0,
+    ) -> None:
+        """Count up to a frame that is NaN where unmeasured. `interval_s` is the usual time between frames.
+
+        `hidden_c` is heat that the frame may lack, and raises only the upper bound.
+        """
         measured = np.isfinite(change_c)
         margin_c = BOUND_SIGMAS * uncertainty_c
-        now_c = np.stack([change_c, change_c - margin_c, change_c + margin_c]) + np.float32(self._body_c)
+        now_c = np.stack([change_c, change_c - margin_c, change_c + margin_c + hidden_c]) + np.float32(self._body_c)
         now_c = np.where(measured, now_c, self._last_c)
         elapsed_s = ((time_s - self._last_s) * measured).astype(np.float32)
         rate = np.abs(now_c[0] - self._last_c[0]) / np.maximum(elapsed_s, np.float32(interval_s))

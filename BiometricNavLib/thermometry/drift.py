@@ -6,7 +6,7 @@ from BiometricNavLib.thermometry.heat_state import Box
 from BiometricNavLib.thermometry.phase import combined, polynomial_basis, wrapped
 
 _FLOOR_QUANTILE = 0.1
-_SAMPLES = 40
+_SAMPLES = 32
 """Along each side: enough to judge what is as smooth as drift."""
 _CURVED_MM = 50.0
 """Across a smaller image, curvature is far likelier to be heat than drift."""

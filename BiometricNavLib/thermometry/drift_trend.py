@@ -21,6 +21,9 @@ class DriftTrend:
         self._samples: deque[tuple[float, np.ndarray]] = deque(maxlen=_SAMPLES)
         self._waiting: deque[tuple[float, np.ndarray]] = deque()
 
+    def __bool__(self) -> bool:
+        return bool(self._samples)
+
     def add_baseline(self, time_s: float, step_c: float) -> None:
         """The reference takes each new baseline's mean phase, so the earlier ones fall back by the step to it."""
         for _, terms_c in self._samples:
@@ -29,20 +32,24 @@ class DriftTrend:
             self._samples.append((time_s, np.zeros(self._n_terms)))
 
     def add(self, time_s: float, terms_c: np.ndarray) -> None:
-        if not self._samples:
-            self.add_baseline(time_s, 0)
         if not self._waiting or time_s >= self._waiting[-1][0] + _SAMPLE_S:
             self._waiting.append((time_s, terms_c))
         while self._waiting[0][0] < time_s - _SETTLING_S:
             self._samples.append(self._waiting.popleft())
+
+    def shift(self, step_c: float) -> None:
+        """The mean has stepped, and its trend goes on from there."""
+        for _, terms_c in (*self._samples, *self._waiting):
+            terms_c[:1] += step_c
+
+    def unwatched_s(self, time_s: float) -> float:
+        return time_s - self._samples[-1][0]
 
     def drop_unsettled(self) -> None:
         self._waiting.clear()
 
     def forecast(self, time_s: float) -> tuple[np.ndarray, float]:
         """The terms, and the variance of their mean."""
-        if not self._samples:
-            self.add_baseline(time_s, 0)
         times_s, terms_c = map(np.array, zip(*self._samples, strict=True))
         ages_s, middle_c = times_s - times_s.mean(), terms_c.mean(axis=0)
         misfit_c = (terms_c - middle_c - np.outer(ages_s, ages_s @ terms_c) / (ages_s @ ages_s + 1e-9))[:, :1]

@@ -6,12 +6,13 @@ import numpy as np
 
 HEATING, NO_HEATING, INVALID = "heating", "no heating found", "invalid"
 COLD_FOCUS, HEATING_AWAY, FOCUS_UNMEASURED = "cold focus", "heating away from the focus", "focus unmeasured"
+HIDDEN_HEAT = "heat may be hidden"
 
 
 @dataclass(frozen=True)
 class Alarm:
     kind: str
-    """COLD_FOCUS, HEATING_AWAY or FOCUS_UNMEASURED."""
+    """COLD_FOCUS, HEATING_AWAY, FOCUS_UNMEASURED or HIDDEN_HEAT."""
     message: str
     time_s: float
     pixel: tuple[int, ...]
@@ -40,7 +41,11 @@ class Frame:
     """Why the frame is invalid; empty otherwise."""
     change_c: np.ndarray
     uncertainty_c: np.ndarray
-    """One standard deviation."""
+    """One standard deviation, widened to cover any heat that may have been removed as drift."""
+    local_uncertainty_c: np.ndarray
+    """Not so widened: it judges whether a spot is real."""
+    hidden_c: np.ndarray
+    """The most heat that may have been removed as drift."""
     measured: np.ndarray
     peak_c: float
     """The largest change in this frame; NaN if it is invalid."""

@@ -9,7 +9,7 @@ from BiometricNavLib.thermometry.phase import combined
 
 Box = tuple[slice, slice]
 
-_RANKS, _RANKED_PIXELS = (8, 40), 2**17
+_RANKS, _RANKED_PIXELS = (6, 40), 100_000
 """The modes together span about this many pixels: broad heat is seen well, and needs few."""
 _PRIOR = np.array([0.13, 0.005])
 """Diffusivity in mm^2/s, and the rate of loss to perfusion and other slices in 1/s."""
@@ -62,25 +62,31 @@ class HeatState:
         duration_s = min(duration_s, _LONGEST_S)
         step_s = duration_s / steps
         diffusivity, loss = self.tissue.tolist()
-        self.add_modes(np.zeros((2, *self.boxed.shape), np.float32), np.diag(_WANDER_PER_ROOT_S * duration_s**0.5))
+        self.new_modes(2)
+        self.tissue_modes[-2:] = np.diag(_WANDER_PER_ROOT_S * duration_s**0.5)
         (down, down_curve), (across, across_curve) = (
             _diffusion(size, spacing, diffusivity * step_s)
             for size, spacing in zip(self.modes.shape[2:], self._spacing_mm, strict=True)
         )
         down *= np.float32(np.exp(min(-loss * step_s, 0.03)))
         fields = self.boxed
-        for _ in range(steps):
+        for step in range(steps):
             spread = down @ fields[0] @ across
             sensitivity = step_s * np.stack([down_curve @ spread + spread @ across_curve, -spread])
             fields[0] = spread + step_s * fields[1]
-            by_tissue = combined(self.tissue_modes, sensitivity)
-            self.modes[:, 0] = down @ self.modes[:, 0] @ across + step_s * self.modes[:, 1] + by_tissue
+            moved = combined(self.tissue_modes, sensitivity)
+            known = self.modes[:-2] if step == 0 else self.modes  # The two just added are still zero.
+            moved[: len(known)] += down @ known[:, 0] @ across
+            moved[: len(known)] += step_s * known[:, 1]
+            self.modes[:, 0] = moved
 
-    def add_modes(self, modes: np.ndarray, tissue_modes: np.ndarray | None = None) -> None:
-        self.modes = np.concatenate([self.modes, modes], dtype=np.float32)
-        self.tissue_modes = np.vstack(
-            [self.tissue_modes, np.zeros((len(modes), 2)) if tissue_modes is None else tissue_modes]
-        )
+    def new_modes(self, count: int) -> np.ndarray:
+        """Add modes that are zero, and return them to be filled in."""
+        known = self.modes
+        self.modes = np.empty((len(known) + count, *known.shape[1:]), np.float32)
+        self.modes[:-count], self.modes[-count:] = known, 0
+        self.tissue_modes = np.vstack([self.tissue_modes, np.zeros((count, 2))])
+        return self.modes[-count:]
 
     def correct(self, amounts: np.ndarray, root: np.ndarray, horizon_s: float) -> None:
         """Move along the modes by `amounts`, whose covariance is root @ root.T, and keep the modes that matter most.
@@ -100,6 +106,10 @@ class HeatState:
     def add_everywhere(self, change_c: np.ndarray) -> None:
         self.include((0, 0), max(change_c.shape))
         self.fields[0] += change_c
+
+    def become(self, other: "HeatState") -> None:
+        """In place, since the filter's parts all hold this state."""
+        vars(self).update(vars(other))
 
     def switch_off(self) -> None:
         self.fields[1] = self.modes[:, 1] = 0
@@ -141,14 +151,14 @@ class HeatState:
 
 
 @lru_cache(maxsize=16)
-def _cosines(size: int) -> np.ndarray:
-    return fft.dct(np.eye(size, dtype=np.float32), norm="ortho", axis=0)
+def _cosines(size: int, spacing_mm: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The waves along one axis, the curvature of each, and the matrix of the second derivative."""
+    cosines = fft.dct(np.eye(size, dtype=np.float32), norm="ortho", axis=0)
+    curvatures = -((np.pi * np.arange(size, dtype=np.float32) / np.float32(size * spacing_mm)) ** 2)
+    return cosines, curvatures, (cosines.T * curvatures) @ cosines
 
 
 def _diffusion(size: int, spacing_mm: float, spread_mm2: float) -> tuple[np.ndarray, np.ndarray]:
     """Along one axis: the matrix that diffuses for D t = `spread_mm2`, and the second derivative."""
-    cosines = _cosines(size)
-    curvatures = -((np.pi * np.arange(size) / (size * spacing_mm)) ** 2)
-    gains = np.array([np.exp(np.maximum(spread_mm2 * curvatures, -30)), curvatures], np.float32)
-    spread, curve = (cosines.T * gains[:, None]) @ cosines
-    return spread, curve
+    cosines, curvatures, curve = _cosines(size, spacing_mm)
+    return (cosines.T * np.exp(np.maximum(np.float32(spread_mm2) * curvatures, -30))) @ cosines, curve

@@ -15,7 +15,7 @@ _LAG_WIDTHS = (1.0, 0.5)
 _LAG_WINDOW = 3.5
 """In widths."""
 _LAG_TO_SOURCE = 0.15
-_IMPULSE = np.pad([[1.0]], 5)
+_NOISE_SHARES = {width: float(np.sum(blurred(np.pad([[1.0]], 5), width) ** 2)) for width in _LAG_WIDTHS}
 
 
 class Misfit:
@@ -29,18 +29,19 @@ class Misfit:
     def follow(self, residual_c: np.ndarray, weight: np.ndarray, recent_sd: float, elapsed_s: float) -> None:
         self.recent_c = self.with_recent(residual_c, weight)
         self.variance_c2 *= MEMORY
-        for width in _LAG_WIDTHS if self._state.heated else ():
-            self._catch_up(weight, width, recent_sd, elapsed_s)
+        if self._state.heated:
+            weight = weight[self._state.box]
+            warm = (blurred(np.abs(self._state.boxed[0]), 1.0) > _WARM_C) & (weight > 0)
+            for width in _LAG_WIDTHS:
+                self._catch_up(weight, warm, width, recent_sd, elapsed_s)
 
-    def _catch_up(self, weight: np.ndarray, width: float, recent_sd: float, elapsed_s: float) -> None:
+    def _catch_up(self, weight: np.ndarray, warm: np.ndarray, width: float, recent_sd: float, elapsed_s: float) -> None:
         """Where warm tissue keeps departing from the model, as beside a vessel, follow it and admit the doubt."""
         box, (change_c, source) = self._state.box, self._state.boxed
-        weight = weight[box]
         total = blurred(weight, width) + 1e-9
         lag_c = blurred(weight * self.recent_c[box], width) / total
-        noise_variance = recent_sd**2 * np.sum(blurred(_IMPULSE, width) ** 2) / total
+        noise_variance = recent_sd**2 * _NOISE_SHARES[width] / total
         energy = np.maximum(blurred(lag_c**2 / noise_variance, _LAG_WINDOW * width), 1)
-        warm = (blurred(np.abs(change_c), 1.0) > _WARM_C) & (weight > 0)
         lag_c *= warm * np.maximum(1 - _LAG_ENERGY / energy, 0)
         change_c += lag_c
         source += _LAG_TO_SOURCE * lag_c / elapsed_s

@@ -1,10 +1,12 @@
 """Heat with sharp edges, which smooth modes overshoot: follow the measurement, averaging only pixels that are alike."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import ndimage
 
 from BiometricNavLib.thermometry.heat_state import Box
-from BiometricNavLib.thermometry.spots import blurred
+from BiometricNavLib.thermometry.spots import blurred, gaussian_rows
 
 _PASSES = ((1, 5.0), (1, 3.0), (2, 2.0), (4, 1.2))
 """The distance to a pixel's neighbours, and the step in noise deviations beyond which they are left out."""
@@ -16,6 +18,33 @@ _FREEDOM_COST, _PIXEL_COST, _LEAST_GAIN = 2.0, 0.12, 3.0
 _CLIFF_SIGMAS, _FLAT_SHARE = 4.0, 0.12
 """A pixel that is flat on one side and steep on the other keeps its patch here: the model would ring there."""
 _WARM_SIGMAS, _SHAVED_SIGMAS = 0.7, 4.5
+_DETAIL_WIDTH, _DETAIL_ERROR, _FAINT_DETAIL = 0.8, 1.5, 0.4
+"""Detail whose square is under this share of the noise's only widens the uncertainty."""
+
+
+@lru_cache(maxsize=16)
+def _means(size: int) -> np.ndarray:
+    """A blur that keeps a level up to the edge, where `blurred` would make a step."""
+    rows = gaussian_rows(size, _DETAIL_WIDTH)
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def with_fine_detail(
+    model_c: np.ndarray, variance: np.ndarray, measured_c: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Smooth modes get detail a pixel or two wide wrong by about its own size, so there the measurement has a say."""
+    detail_c = model_c
+    down, across = (_means(size) for size in model_c.shape)
+    for _ in range(2):
+        detail_c = detail_c - down @ detail_c @ across.T
+    if not np.any(weight * detail_c**2 > _FAINT_DETAIL / 8):
+        return model_c, variance
+    detail_c2 = np.maximum(blurred(detail_c**2, 1.0), detail_c**2)
+    faint_c2 = np.minimum(detail_c2, _FAINT_DETAIL / np.maximum(weight, 1e-6))
+    error_c2 = _DETAIL_ERROR**2 * (detail_c2 - faint_c2)
+    error_c2 = np.maximum(error_c2, ndimage.maximum_filter(error_c2, 3) / 2)  # A square's corners lie beside it.
+    kept = 1 / (1 + error_c2 * weight)
+    return measured_c + kept * (model_c - measured_c), kept * (variance + error_c2 + faint_c2)
 
 
 def averaged_within_edges(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

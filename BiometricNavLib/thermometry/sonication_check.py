@@ -34,7 +34,7 @@ def check_test_sonication(
     """Judge the frames measured during a test sonication in unheated tissue. The spot must show in two of them."""
     change_c, sightings = np.zeros(1), np.zeros(1, int)
     for frame in frames:
-        certain = np.abs(frame.change_c) > np.maximum(_LEAST_CHANGE_C, CERTAIN_SIGMAS * frame.uncertainty_c)
+        certain = np.abs(frame.change_c) > np.maximum(_LEAST_CHANGE_C, CERTAIN_SIGMAS * frame.local_uncertainty_c)
         repeated = certain & (sightings > 0)
         sightings = sightings + certain
         if repeated.any() and np.abs(frame.change_c[repeated]).max() > np.abs(change_c).max():

@@ -67,15 +67,16 @@ def gaussian_rows(size: int, width: float, stride: int = 1) -> np.ndarray:
     return np.where(exponent < 12, np.exp(-np.minimum(exponent, 12)), 0).astype(np.float32)
 
 
-def blurred(values: np.ndarray, width: float) -> np.ndarray:
-    """A Gaussian blur, with zeros beyond the edges."""
-    down, across = (gaussian_rows(size, width) for size in values.shape)
-    return down @ values @ across / _area(width)
+def blurred(values: np.ndarray, width: float, stride: int = 1) -> np.ndarray:
+    """A Gaussian blur, with zeros beyond the edges, at every `stride`-th pixel."""
+    return _blur(len(values), width, stride)[0] @ values @ _blur(values.shape[1], width, stride)[1]
 
 
-@lru_cache
-def _area(width: float) -> float:
-    return float(gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()) ** 2
+@lru_cache(maxsize=128)
+def _blur(size: int, width: float, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix for one axis, and its transpose."""
+    rows = gaussian_rows(size, width, stride) / gaussian_rows(1 + 10 * math.ceil(width), width).sum(axis=1).max()
+    return rows, rows.T.copy()
 
 
 class SpotFinder:
@@ -86,11 +87,14 @@ class SpotFinder:
             for width, stride in strides.items()
         ]
         self._squares = [(down**2, across**2) for _, _, down, across in self._filters]
+        self._bars: list[np.ndarray] = []
         self._norms: list[np.ndarray] = []
         self._weight = np.zeros(shape, np.float32)
 
-    def weigh(self, weight: np.ndarray) -> None:
-        """Set one over each pixel's variance, for the searches that follow."""
+    def weigh(self, weight: np.ndarray, threshold: np.ndarray) -> None:
+        """Set one over each pixel's variance, and its threshold in deviations, for the searches that follow."""
+        threshold = np.where(weight > 0, threshold, np.inf)
+        self._bars = [threshold[::stride, ::stride].copy() for _, stride, _, _ in self._filters]
         self._weight = weight
         self._norms = [np.sqrt(down @ weight @ across + np.float32(1e-12)) for down, across in self._squares]
 
@@ -100,18 +104,16 @@ class SpotFinder:
         scores = down @ (self._weight * residual_c) @ across / self._norms[1]
         return robust_sd(scores[self._weight > 0])
 
-    def strongest(self, residual_c: np.ndarray, threshold: np.ndarray) -> Spot:
-        """The spot that stands highest over a map of thresholds, which are in standard deviations."""
+    def strongest(self, residual_c: np.ndarray, noise_share: float = 1.0) -> Spot:
+        """The spot that stands highest over the thresholds, in a map with this share of a frame's noise."""
         weighted = self._weight * residual_c
-        threshold = np.where(self._weight > 0, threshold, np.inf)
         best = Spot(0, 0, 1.0, 0.0, 0.0)
-        for (width, stride, down, across), norm in zip(self._filters, self._norms, strict=True):
-            scores = down @ weighted @ across / norm
-            excess = np.abs(scores) / (threshold[::stride, ::stride] + _NARROW_PENALTY / width**2)
-            at = np.unravel_index(excess.argmax(), excess.shape)
+        for (width, stride, down, across), norm, bar in zip(self._filters, self._norms, self._bars, strict=True):
+            sums = down @ weighted @ across
+            excess = np.abs(sums) / (norm * (bar * noise_share + _NARROW_PENALTY / width**2))
+            row, column = at = divmod(int(excess.argmax()), excess.shape[1])
             if excess[at] > best.excess:
-                row, column = (int(index) * stride for index in at)
-                best = Spot(row, column, width, float(scores[at] / norm[at]), float(excess[at]))
+                best = Spot(row * stride, column * stride, width, float(sums[at] / norm[at] ** 2), float(excess[at]))
         return best
 
     def stretched(self, spot: Spot, residual_c: np.ndarray) -> Spot:

@@ -10,17 +10,16 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, find_alarms
 from BiometricNavLib.thermometry.baselines import Coverage, PositionBins, Reference, blended, checked_position
 from BiometricNavLib.thermometry.dose import DoseMeter
-from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Frame, Warmth
+from BiometricNavLib.thermometry.frame import Frame, Warmth
 from BiometricNavLib.thermometry.heat_filter import HeatFilter
-from BiometricNavLib.thermometry.peak import find_peak
 from BiometricNavLib.thermometry.phase import PhaseMap, phase_map
 from BiometricNavLib.thermometry.referenceless import Referenceless
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
 from BiometricNavLib.thermometry.steadiness import Steadiness
 from BiometricNavLib.thermometry.subtraction import Subtraction
+from BiometricNavLib.thermometry.summary import Summary
 
 _CARRY_ERROR = 0.1
 """The share of carried heat by which the model of cooling may be wrong, beyond its own stated error."""
@@ -44,8 +43,7 @@ class Thermometer:
         self._shape: tuple[int, ...] = ()
         self._time_s = -math.inf
         self._intervals_s: deque[float] = deque(maxlen=9)
-        self._running_peak_c = math.nan
-        self._focus, self._focus_c = settings.focus, 0.0
+        self._summary = Summary(settings)
         self._dose: DoseMeter | None = None
         self._estimators: list[HeatFilter | Referenceless | Subtraction] = []
         self._carried_variance: np.ndarray = np.zeros(0)
@@ -58,8 +56,12 @@ class Thermometer:
     @property
     def largest_drift_c(self) -> float:
         """Of the mean over a slice, with its sign: heat that is the same everywhere would be removed with it."""
-        filters = [each for each in self._estimators if isinstance(each, HeatFilter)]
-        return max((each.broad.largest_drift_c for each in filters), key=abs, default=0.0)
+        return max((each.broad.largest_drift_c for each in self._filters), key=abs, default=0.0)
+
+    @property
+    def _filters(self) -> list[HeatFilter]:
+        """One for each slice under the default method, and otherwise none."""
+        return [each for each in self._estimators if isinstance(each, HeatFilter)]
 
     def rebaseline(self) -> None:
         """Start new baselines, with the power off. The heat that remains carries over; dose and peak persist."""
@@ -72,6 +74,8 @@ class Thermometer:
         self._steadiness = Steadiness(self.settings)
         self._reference_heat_c: np.ndarray | None = None
         self._noted_baselines = 0
+        for each in self._filters:
+            each.broad.forget_trend()
 
     def add_baseline(
         self, image: ArrayLike, time_s: float, position_mm: ArrayLike | None = None, direction: float | None = None
@@ -89,9 +93,8 @@ class Thermometer:
             self._steadiness.add(phases)
             if len(self._baselines) == 1:
                 steps_rad = [phase.mean_rad for phase in phases]
-        for estimator, step_rad in zip(self._estimators, steps_rad, strict=True):
-            if isinstance(estimator, HeatFilter):
-                estimator.broad.note_baseline(self._time_s, step_rad)
+        for each, step_rad in zip(self._filters, steps_rad, strict=False):
+            each.broad.note_baseline(self._time_s, step_rad)
         self._baselines.add(stack, position, direction, align=True)
 
     def note_baseline(self, time_s: float) -> None:
@@ -107,8 +110,7 @@ class Thermometer:
         later = deepcopy(self)
         later._tick(time_s)
         change_c = later._rest()
-        filters = [each for each in later._estimators if isinstance(each, HeatFilter)]
-        tissue = filters[int(change_c.max(axis=(1, 2)).argmax())].state.tissue
+        tissue = later._filters[int(change_c.max(axis=(1, 2)).argmax())].state.tissue
         doses = later._dose.read(time_s) if later._dose else np.zeros((3, *change_c.shape))
         return Warmth(time_s, change_c, later._carried_variance, tissue), doses
 
@@ -133,57 +135,29 @@ class Thermometer:
         maps = phases if isinstance(phases, str) else self._estimate(phases)
         reason = ""
         if isinstance(maps, str):
-            reason, maps = maps, np.full((2, *self._fat.shape), np.nan, np.float32)
-        self._dose.add(maps[0], maps[1], time_s, self._interval_s)
-        doses = self._dose.read(time_s)
-        if not self.settings.has_slices:
-            maps, doses = maps[:, 0], doses[:, 0]
-        return self._frame(maps[0], maps[1], doses, reason)
+            reason, maps = maps, np.full((3, *self._fat.shape), np.nan, np.float32)
+        self._dose.add(maps[0], maps[1], time_s, self._interval_s, maps[2])
+        return self._summary.frame(time_s, maps, self._dose.read(time_s), reason, self._unfound_c)
+
+    def _unfound_c(self, index: int, peak_c: float, found: bool) -> float:
+        return self._filters[index].unfound_c(peak_c, found, self._time_s) if self._filters else 0.0
+
+    @property
+    def _hidden_c(self) -> np.ndarray:
+        maps = [each.broad.hidden.map_c for each in self._filters]
+        return np.stack(maps) if maps else np.zeros(self._fat.shape, np.float32)
 
     def _estimate(self, phases: list[PhaseMap]) -> np.ndarray | str:
-        """The change and its uncertainty, (2, slices, rows, columns), or the reason why there are none."""
-        maps = np.full((2, *self._fat.shape), np.nan, np.float32)
+        """The maps that `Summary.frame` takes, or the reason why there are none."""
+        maps = np.full((3, *self._fat.shape), np.nan, np.float32)
         for index, (estimator, phase) in enumerate(zip(self._estimators, phases, strict=True)):
             if phase.weight.any():
                 if (found := estimator.estimate(phase, self._time_s, self._interval_s)) is None:
                     return "The phase no longer matches the baselines: motion, or an artifact."
                 uncertainty_c = np.sqrt(found[1] + self._carried_variance[index])
-                maps[:, index] = np.where(phase.weight > 0, (found[0], uncertainty_c), np.nan)
+                maps[:2, index] = np.where(phase.weight > 0, (found[0], uncertainty_c), np.nan)
+        np.copyto(maps[2], self._hidden_c, where=np.isfinite(maps[0]))
         return maps
-
-    def _frame(self, change_c: np.ndarray, uncertainty_c: np.ndarray, doses: np.ndarray, reason: str) -> Frame:
-        measured = np.isfinite(change_c)
-        state, peak_c, peak_uncertainty_c = INVALID, math.nan, math.nan
-        if measured.any():
-            hottest, peak_c, peak_uncertainty_c = find_peak(change_c, uncertainty_c)
-            sigmas = 3.0 if self.settings.method.startswith(("default", "gaussian")) else CERTAIN_SIGMAS
-            state = HEATING if np.any(change_c > sigmas * uncertainty_c) else NO_HEATING
-            estimator = self._estimators[hottest[0] if self.settings.has_slices else 0]
-            if isinstance(estimator, HeatFilter):
-                peak_uncertainty_c = max(
-                    peak_uncertainty_c, estimator.unfound_c(peak_c, state == HEATING, self._time_s)
-                )
-            self._running_peak_c = float(np.fmax(self._running_peak_c, peak_c))
-            if self.settings.focus is None and state == HEATING and peak_c > self._focus_c:
-                self._focus, self._focus_c = tuple(map(float, hottest)), peak_c
-        else:
-            reason = reason or "No pixel has enough signal."
-        return Frame(
-            time_s=self._time_s,
-            state=state,
-            reason=reason,
-            change_c=change_c,
-            uncertainty_c=uncertainty_c,
-            measured=measured,
-            peak_c=peak_c,
-            peak_uncertainty_c=peak_uncertainty_c,
-            running_peak_c=self._running_peak_c,
-            dose_cem43=doses[0],
-            dose_lower_cem43=doses[1],
-            dose_upper_cem43=doses[2],
-            focus=self._focus,
-            alarms=find_alarms(self.settings, change_c, uncertainty_c, self._focus, self._time_s),
-        )
 
     def _phases(
         self, stack: np.ndarray, position_mm: np.ndarray, direction: float | None, given: Reference | None
@@ -216,7 +190,7 @@ class Thermometer:
         if self._dose is not None:
             unmeasured = np.isnan(self._dose.read(self._time_s)[0])
             carried_c = np.where(unmeasured, np.nan, heat_c)
-            self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s)
+            self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s, self._hidden_c)
         return heat_c
 
     def _carry(self, time_s: float) -> np.ndarray:
@@ -273,9 +247,8 @@ class Thermometer:
         self._carried_variance = np.zeros(shape, np.float32)
         self._shape = (slices, coils, *plane)
         if warmth := self._warmth:
-            for estimator, change_c in zip(self._estimators, warmth.change_c, strict=True):
-                assert isinstance(estimator, HeatFilter)
-                estimator.start_warm(change_c, warmth.tissue, warmth.time_s)
+            for each, change_c in zip(self._filters, warmth.change_c, strict=True):
+                each.start_warm(change_c, warmth.tissue, warmth.time_s)
             self._carried_variance = warmth.variance_c2.astype(np.float32)
             self._dose = DoseMeter(shape, settings.body_c, warmth.time_s)
             warm_c = np.where((warmth.change_c > 1) & ~self._fat, warmth.change_c, np.nan)

@@ -194,7 +194,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     bench.command("set_limits", regions=[ball("Lesion", LESION_MM, max_dose_cem43=1e30)])
     bench.run(1)
     bench.sonicate(90, 3).run(5)
-    before, n_frames = bench.heat, len(bench.frames())
+    before, n_frames, dose = bench.heat, len(bench.frames()), np.nanmax(bench.frames()[-1].dose_cem43)
     bench.command("move_anatomy", old_to_new=np.eye(4) + 0.1 * np.eye(4, k=3))
     bench.close()
 
@@ -205,8 +205,10 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     assert "restarted" in heat["reason"]
     assert heat["ablated_mm2"] >= before["ablated_mm2"] > 0
     assert heat["running_peak_c"] == pytest.approx(before["running_peak_c"], abs=0.01)
-    assert 1 <= heat["regions"]["Lesion"]["dose_cem43"] / before["regions"]["Lesion"]["dose_cem43"] * 1.001 < 1.5
-    assert len(resumed.frames()) - n_frames in (0, 1)
+    assert 1 <= np.nanmax(resumed.frames()[-1].dose_cem43) / dose < 1.5
+    # The upper bound supposes that heating went on after the last measured frame.
+    assert heat["regions"]["Lesion"]["dose_cem43"] * 1.001 >= before["regions"]["Lesion"]["dose_cem43"]
+    assert len(resumed.frames()) - n_frames in (1, 2)  # One shows the dose where it has moved to.
     assert resumed.engine.thermal.monitor.regions[0]["ijk_to_organ"][0, 3] == pytest.approx(LESION_MM[0] - 4 + 0.1)
 
 

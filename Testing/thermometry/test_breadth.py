@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from BiometricNavLib.thermometry.frame import COLD_FOCUS
-from Testing.thermometry.analytic import INTERVAL_S, RAD_PER_C, images_of, measure, rms, sonication
+import BiometricNavLib as bn
+from BiometricNavLib.thermometry.dose import dose_cem43
+from BiometricNavLib.thermometry.frame import COLD_FOCUS, HIDDEN_HEAT
+from Testing.thermometry.analytic import INTERVAL_S, RAD_PER_C, SCAN, images_of, measure, rms, sonication
 
 TIMES_S = np.arange(40) * INTERVAL_S
 RADII = np.hypot(*(np.indices((64, 64)) - 32))
@@ -75,3 +77,41 @@ def test_the_uncertainty_covers_a_narrow_spot_that_is_not_yet_found():
 
 def test_a_change_of_the_whole_image_is_noted_as_drift():
     assert "+10 C" in measure(images_of(held_block(16, 16), 100), fat_suppressed=True).notes[0]
+
+
+@pytest.mark.parametrize(("width_mm", "baselines"), [(20, 7), (60, 7), (60, 1)])
+def test_heat_that_fills_the_image_is_covered_and_raises_an_alarm(width_mm, baselines):
+    truth = sonication(TIMES_S[:24], size=24, at=(12, 12), widths_mm=(width_mm, width_mm))
+    heat = measure(images_of(truth), baselines=baselines)
+    hot = truth[:, 12, 12] > 5
+    assert np.all((heat.peak_c + 2.2 * heat.peak_uncertainty_c > truth[:, 12, 12])[hot])
+    assert np.mean((heat.change_c + 2 * heat.uncertainty_c > truth)[hot]) > 0.9
+    dose = dose_cem43(37 + truth[:-1], 37 + truth[1:], INTERVAL_S).sum(axis=0)[12, 12]
+    assert heat.dose_lower_cem43[12, 12] < dose < heat.dose_upper_cem43[12, 12]
+    assert [alarm.kind for alarm in heat.alarms] == [HIDDEN_HEAT]
+
+
+@pytest.mark.parametrize("drift_c", [0.1 * TIMES_S, -0.3 * TIMES_S, 30 * (TIMES_S > 40), 30 * (np.arange(40) == 12)])
+def test_steady_drift_and_steps_of_the_scanners_frequency_are_not_suspected(drift_c):
+    heat = measure(images_of(np.zeros((20, 24, 24)), field_rad=RAD_PER_C * drift_c[:20, None, None]))
+    assert not heat.alarms
+    assert heat.dose_upper_cem43.max() < 0.05
+
+
+def test_heat_hidden_in_new_baselines_is_still_covered():
+    truth = np.minimum(np.maximum(np.arange(24) - 6, 0), 10)[:, None, None] * np.ones((16, 16))
+    thermometer = bn.Thermometer(bn.ThermometrySettings(**SCAN))
+    for index, image in enumerate(images_of(truth, 30)):
+        if index == 18:
+            thermometer.rebaseline()
+        frame = (thermometer.add_baseline if index % 18 < 4 else thermometer.update)(image, TIMES_S[index])
+    assert frame.hidden_c == pytest.approx(10, abs=1.5)
+
+
+@pytest.mark.parametrize("side", [1, 2, 3])
+def test_the_uncertainty_covers_heat_a_few_pixels_wide(side):
+    truth = held_block(16, side)[:19]
+    runs = [measure(images_of(truth, seed=seed)) for seed in range(3)]
+    assert np.mean([(np.abs(heat.change_c - truth) < 2 * heat.uncertainty_c)[truth > 0] for heat in runs]) > (
+        0.8 if side == 1 else 0.85
+    )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import BiometricNavLib as bn
+from BiometricNavLib.thermometry.heat_filter import shrunk_while_doubted
 from BiometricNavLib.thermometry.phase import phase_map
 from Testing.thermometry.analytic import SCAN
 
@@ -53,3 +54,9 @@ def test_air_that_noise_lifts_over_the_threshold_beside_tissue_is_unmeasured():
     weight = phase_map(image, reference, 1.0, np.zeros((64, 64), bool)).weight
     assert not weight[:32].any()
     assert weight[32:37].all()
+
+
+def test_cooling_shows_only_faintly_until_it_is_certain():
+    variance = np.full(3, 2.3**2)
+    assert shrunk_while_doubted(np.array([-7.0, 0, 7]), variance) == pytest.approx([-1, 0, 7], abs=0.1)
+    assert shrunk_while_doubted(np.array([-12.0, -3, 0]), variance) == pytest.approx([-12, -3, 0])

@@ -41,6 +41,7 @@ class Follower:
         self._n_steps, self._measured_s = 0, -math.inf
         self._source: Source | None = None
         self._running = False
+        self._last_scan: Scan | None = None
         self._setup: dict[str, Any] = {}
         self._gathered: dict[Source, list[Scan]] = {}
         self._coverage = _coverage([])
@@ -80,6 +81,11 @@ class Follower:
         if step and not behind:
             self._n_steps += 1
             outcome = self._take_step(step)
+            if step.details["step"] == "move" and self._running and self._last_scan:
+                # No image may come for a long time, and until then the dose would be shown where it was.
+                scan = replace(self._last_scan, time_s=step.time_s, fault="The anatomy has moved.")
+                if frame := self._meter.measure(scan):
+                    frames.append(self._report(frame, scan))
         coverage = _coverage(self._chosen()[1]) if self._gathered else self._coverage
         behind |= bool(step)
         return {"frames": frames, "behind": behind, "baselines": outcome, "check": judged, "coverage": coverage}
@@ -142,6 +148,7 @@ class Follower:
 
     def _report(self, frame: Frame, scan: Scan) -> dict[str, Any]:
         self._times_s.append(frame.time_s)
+        self._last_scan = scan
         self._measured_s = frame.time_s if frame.valid else self._measured_s
         grid, settings, interval_s = self._meter.grid, self._meter.settings, self._interval_s(scan)
         readings = {
@@ -150,7 +157,12 @@ class Follower:
         }
         focus = grid.pixel_of(self._target_mm)  # The target may have changed since the thermometer was made.
         alarms = find_alarms(
-            replace(settings, focus=focus), frame.change_c, frame.uncertainty_c, focus or frame.focus, frame.time_s
+            replace(settings, focus=focus),
+            frame.change_c,
+            frame.local_uncertainty_c,
+            frame.hidden_c,
+            focus or frame.focus,
+            frame.time_s,
         )
         near = near_target(frame, grid, self._target_mm)
         if self._test_frames is not None:

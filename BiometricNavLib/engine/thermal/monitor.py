@@ -9,7 +9,7 @@ from BiometricNavLib.errors import DeviceError
 from BiometricNavLib.link.child import ChildProcess, unwrap
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.procedure.temperatures import KIND, NAME
-from BiometricNavLib.thermometry.frame import COLD_FOCUS, FOCUS_UNMEASURED, HEATING_AWAY, INVALID
+from BiometricNavLib.thermometry.frame import COLD_FOCUS, FOCUS_UNMEASURED, HEATING_AWAY, HIDDEN_HEAT, INVALID
 
 _ASK_EVERY_S = 0.05
 _GRACE_S = 1.0
@@ -125,7 +125,7 @@ class Monitor:
         self._frame_ids.append(journal.record.add_version(KIND, NAME, frame["payload"], taken_s))
         self.stored_until_s = time_s
         causes = {"temperature limit": self._regions_read and frame["excess"]} | frame["alarms"]
-        for source in ("temperature limit", COLD_FOCUS, HEATING_AWAY):
+        for source in ("temperature limit", COLD_FOCUS, HEATING_AWAY, HIDDEN_HEAT):
             if causes.get(source):
                 journal.set_alarm(source, causes[source], passing=True)
 

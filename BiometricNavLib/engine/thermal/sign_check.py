@@ -27,7 +27,7 @@ def near_target(frame: Frame, grid: Grid, target_organ_mm: np.ndarray | None) ->
 def largest_change_c(frame: Frame) -> float:
     """The size of the largest certain change, warm or cold. NaN if nothing is measured."""
     sizes_c = np.abs(frame.change_c)
-    return float(np.fmax.reduce(sizes_c * (sizes_c > CERTAIN_SIGMAS * frame.uncertainty_c), axis=None))
+    return float(np.fmax.reduce(sizes_c * (sizes_c > CERTAIN_SIGMAS * frame.local_uncertainty_c), axis=None))
 
 
 def verdict(
