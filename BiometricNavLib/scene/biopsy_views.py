@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 
 from BiometricNavLib.scene.framing import fit_camera, frame_slice
-from BiometricNavLib.scene.nodes import Colour, Node, Nodes
+from BiometricNavLib.scene.nodes import Colour, Node, Nodes, style_model
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.views import TAG_PREFIX, Views
 from BiometricNavLib.scene.vtk_arrays import fill_model, fill_volume
@@ -53,7 +53,7 @@ class BiopsyViews:
         if surface is None:
             self._nodes.remove(_PREFIX + name)
             return
-        model = self._nodes.get(_PREFIX + name, "vtkMRMLModelNode", name, partial(_style_model, *_MODELS[name]))
+        model = self._nodes.get(_PREFIX + name, "vtkMRMLModelNode", name, partial(style_model, *_MODELS[name]))
         fill_model(model, surface)
         self._show_in(model, _OWN_VIEWS)
         # A reopened scene must not show a device where it once was.
@@ -153,15 +153,6 @@ def centre_of(volume: Node | None) -> np.ndarray:
     if volume is not None:
         volume.GetRASBounds(bounds)
     return bounds.reshape(3, 2).mean(axis=1)
-
-
-def _style_model(colour: Colour, opacity: float, display: Node) -> None:
-    display.SetColor(colour)
-    display.SetOpacity(opacity)
-    display.SetAmbient(0.3)
-    display.SetBackfaceCulling(False)
-    display.SetVisibility2D(True)
-    display.SetSliceIntersectionThickness(2)
 
 
 def _style(colour: Colour, glyph: str, size_mm: float, display: Node) -> None:

@@ -97,3 +97,12 @@ class Nodes:
                 hierarchy.SetItemExpanded(by_role[name], name == _FOLDER)
             folder = by_role[name]
         return folder
+
+
+def style_model(colour: Colour, opacity: float, display: Node) -> None:
+    display.SetColor(colour)
+    display.SetOpacity(opacity)
+    display.SetAmbient(0.3)
+    display.SetBackfaceCulling(False)
+    display.SetVisibility2D(True)
+    display.SetSliceIntersectionThickness(2)

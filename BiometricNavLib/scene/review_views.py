@@ -13,7 +13,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 from BiometricNavLib.procedure.carrying import Passage, anchors
 from BiometricNavLib.procedure.contents import Image, Surface
 from BiometricNavLib.scene.framing import frame_slice
-from BiometricNavLib.scene.nodes import ROLE, Colour, Node, Nodes
+from BiometricNavLib.scene.nodes import ROLE, Node, Nodes, style_model
 from BiometricNavLib.scene.organ import Organ
 from BiometricNavLib.scene.passages import fill_passage
 from BiometricNavLib.scene.stale import BANNER
@@ -60,7 +60,7 @@ class ReviewViews:
 
     def show_lines(self, role: str, ends_ras_mm: np.ndarray) -> None:
         """(lines, 2, 3)"""
-        model = self._get(f"{role} lines", "vtkMRMLModelNode", partial(_style_model, _COLOURS[role], 1))
+        model = self._get(f"{role} lines", "vtkMRMLModelNode", partial(style_model, _COLOURS[role], 1))
         if self._is_new(model, ends_ras_mm.tolist()):
             lines, tubes = vtk.vtkPolyData(), vtk.vtkTubeFilter()
             lines.SetPoints(_points(ends_ras_mm))
@@ -72,7 +72,7 @@ class ReviewViews:
             fill_model(model, tubes.GetOutput())
 
     def show_surface(self, name: str, surface: Surface | None, passage: Passage | None) -> None:
-        model = self._get(f"model {name}", "vtkMRMLModelNode", partial(_style_model, (0.6, 0.8, 0.65), 0.3))
+        model = self._get(f"model {name}", "vtkMRMLModelNode", partial(style_model, (0.6, 0.8, 0.65), 0.3))
         if self._is_new(model, surface):
             mesh = vtk.vtkPolyData()
             if surface:
@@ -230,12 +230,3 @@ def _style_points(role: str, display: Node) -> None:
     display.SetPointLabelsVisibility(role != "actual")  # They lie on the planned ones, whose labels they share.
     display.SetTextScale(3.5)
     display.SetOccludedVisibility(True)
-
-
-def _style_model(colour: Colour, opacity: float, display: Node) -> None:
-    display.SetColor(colour)
-    display.SetOpacity(opacity)
-    display.SetAmbient(0.3)
-    display.SetBackfaceCulling(False)
-    display.SetVisibility2D(True)
-    display.SetSliceIntersectionThickness(2)
