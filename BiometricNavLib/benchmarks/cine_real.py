@@ -36,7 +36,7 @@ def carotid_pulses(folder: Path, name: str, channel: int) -> tuple[float, float]
         echoes = np.asarray(recording.echoes[:], float)
     ordering = order_echoes(echoes, sample_rate_hz=_CAROTID_RATE_HZ)
     runs = np.split(np.arange(len(echoes)), np.flatnonzero(np.diff(ordering.group)) + 1)
-    run = max((run for run in runs if np.isfinite(ordering.positions[run[0], 0])), key=len)
+    run = max((run for run in runs if ordering.group[run[0]] >= 0), key=len)
     band = signal.butter(3, (1e6, 3e6), "bandpass", fs=_CAROTID_RATE_HZ, output="sos")
     analytic = signal.hilbert(signal.sosfiltfilt(band, echoes[run, 70:]))
     turns = analytic[1:] * analytic[:-1].conj()

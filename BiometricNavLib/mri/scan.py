@@ -19,6 +19,7 @@ MOST_COILS = 8
 
 _SAME_PLANE = 1e-4
 _MOST_OUTSIDE = 0.25  # of the signal's power, in what looks like oversampling
+_AIR = 0.002  # likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +134,7 @@ class KspaceScan:
         read_mm, phase_mm, slice_mm = self.spacing_mm
         return replace(
             self,
-            readouts=self.readouts[shots, :, first : first + n_kept],
+            readouts=_without_air(self.readouts[shots, :, first : first + n_kept], n_rows, min(columns, most)),
             line_numbers=lines[shots],
             shape=(n_rows, min(columns, most)),
             spacing_mm=(read_mm * n_samples / n_kept, phase_mm * rows / n_rows, slice_mm),
@@ -180,14 +181,30 @@ def _usual_oversampling(samples: np.ndarray, rows: int) -> int:
     n_samples = samples.shape[2]
     if n_samples < 2 * rows:
         return 1
-    strongest = samples[np.argsort(np.abs(samples[:, 0, n_samples // 2]))[-rows:]]
-    profile = np.square(np.abs(fft.ifft(strongest)), dtype=float).sum(axis=(0, 1))
-    if profile[n_samples // 4 : -(n_samples // 4)].sum() > _MOST_OUTSIDE * profile.sum():
+    if _share_outside(samples, rows, n_samples // 2) > _MOST_OUTSIDE:
         raise InputError(
             f"Readouts of {n_samples} samples for {rows} lines look oversampled, yet the object fills them: "
             "give oversampling, 1 or 2."
         )
     return 2
+
+
+def _share_outside(samples: np.ndarray, rows: int, columns: int) -> float:
+    """Of the power of the strongest readouts, outside the middle `columns`."""
+    strongest = samples[np.argsort(np.abs(samples[:, 0, samples.shape[2] // 2]))[-rows:]]
+    profile = np.square(np.abs(fft.ifft(strongest)), dtype=float).sum(axis=(0, 1))
+    return float(np.roll(profile, columns // 2)[columns:].sum() / (profile.sum() + 1e-300))
+
+
+def _without_air(samples: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Take the oversampling away unless it holds tissue, which might move in. Registration is then twice as fast."""
+    if columns == samples.shape[2] or _share_outside(samples, rows, columns) > _AIR:
+        return samples
+    shown, cropped = (np.arange(columns) + columns // 2) % columns - columns // 2, []
+    for part in np.array_split(samples, samples.size // 2**20 + 1):
+        profiles = fft.ifft(fft.ifftshift(part, axes=2), norm="ortho")[..., shown]
+        cropped.append(fft.fftshift(fft.fft(profiles, norm="ortho"), axes=2))
+    return np.concatenate(cropped)
 
 
 def _plane_of_image(

@@ -7,7 +7,9 @@ import numpy as np
 from BiometricNavLib.arrays import Shots
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.progress import Progress
+from BiometricNavLib.pseudoposition.bridging import bridged, in_transit
 from BiometricNavLib.pseudoposition.cover import cover
+from BiometricNavLib.pseudoposition.crossings import vouched_for
 from BiometricNavLib.pseudoposition.layout import lay_out
 from BiometricNavLib.pseudoposition.likeness import Likeness, spread_in_time
 from BiometricNavLib.pseudoposition.links import Comparison
@@ -16,6 +18,7 @@ from BiometricNavLib.pseudoposition.ordering import (
     NO_MOTION,
     Ordering,
     by_size,
+    groups_of,
     placed_groups,
     shots_to_compare,
     side_by_side,
@@ -37,25 +40,27 @@ _WELL_PLACED = 0.55  # of the similarity of an echo at a landmark
 def order_by_landmarks(shots: Shots, sample_rate_hz: float, settings: TrainingSettings, progress: Progress) -> Ordering:
     progress("Surveying echoes", 0)
     likeness = Likeness.of(shots, sample_rate_hz, settings)
-    positions, group, dimension = _map_and_place(shots, likeness, progress)
+    positions, group, dimension, sound = _map_and_place(shots, likeness, progress)
     ranked = by_size(group)
     if not (ranked == 0).any():
         raise TrainingError(NO_MOTION)
     if likeness.gradual:
+        positions, ranked = bridged(positions, ranked, sound)
         for number in placed_groups(ranked):
             rows = np.flatnonzero(ranked == number)
             run = slice(rows[0], rows[-1] + 1)
             positions[rows] = smoothed(np.where(ranked[run, None] == number, positions[run], np.nan))[rows - rows[0]]
+    positions = side_by_side(positions, ranked)
+    if likeness.gradual and len(placed_groups(ranked)) > 1:
+        positions = in_transit(positions, sound)
     compared = shots_to_compare(len(positions))
     shown = Demodulator(likeness.scan.warps.front).lines(shots[compared])
-    n_axes = int(dimension[group[np.argmax(ranked == 0)]])
-    return Ordering(
-        side_by_side(positions, ranked), n_axes, ranked, "default", compared, lambda: _distances(*shown, likeness)
-    )
+    n_axes = int(np.median(dimension[group[ranked == 0]]))
+    return Ordering(positions, n_axes, ranked, "default", compared, lambda: _distances(*shown, likeness))
 
 
-def _map_and_place(shots: Shots, likeness: Likeness, progress: Progress) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each echo's position and group (NaN and -1 for none), and each group's dimension.
+def _map_and_place(shots: Shots, likeness: Likeness, progress: Progress) -> tuple[np.ndarray, ...]:
+    """Each echo's position and group (NaN and -1 for none), each group's dimension, and which echoes are sound.
 
     A sample can miss a rare excursion, and a link can be too weak to trust. Placing every echo shows both, so it is
     done again while it shows more.
@@ -77,9 +82,9 @@ def _map_and_place(shots: Shots, likeness: Likeness, progress: Progress) -> tupl
         positions, fit = _place(shots, replace(landmarks, positions_mm=places), likeness, progress)
         waiting = np.flatnonzero(fit < _WELL_PLACED)
         if likeness.gradual:
-            vouched = np.vstack([vouched, comparison.vouched_for(positions, places)])
+            vouched = np.vstack([vouched, vouched_for(comparison, positions, places, groups_of(distances))])
     group = np.searchsorted(starts[1:] - GROUP_GAP / 2, positions[:, 0])
-    return positions, np.where(np.isfinite(positions[:, 0]), group, -1), dimension
+    return positions, np.where(np.isfinite(positions[:, 0]), group, -1), dimension, np.isfinite(fit)
 
 
 def _place(shots: Shots, landmarks: Entries, likeness: Likeness, progress: Progress) -> tuple[np.ndarray, np.ndarray]:

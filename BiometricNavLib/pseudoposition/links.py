@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
-from scipy.spatial import KDTree
 
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.pseudoposition.likeness import Likeness
@@ -15,8 +14,7 @@ from BiometricNavLib.tracking.matching import unrelated
 _SURE, _PLAUSIBLE, _FAINTEST = 0.7, 1.1, 1.8  # squares
 _TWINNED = 0.25  # of the landmarks
 _MOST_HOPS = 3
-_SHORTEST_STAY = 3  # echoes
-_SHORTEST, _JUMP = 0.02, 3.0  # distances
+_SHORTEST = 0.02  # distance
 _N_STRANGERS, _TAIL = 2000, 0.1
 
 
@@ -48,13 +46,18 @@ class Comparison:
         scale = np.mean(self.by_chance[self.by_chance >= start] - start)
         return self.similarity > start + scale * math.log(_TAIL / probability)
 
+    @property
+    def real(self) -> np.ndarray:
+        """The pairs that are so alike that chance would seldom give even one."""
+        return self.rarer_than(0.02 / self.squares.size)
+
     def links(self, vouched: np.ndarray, *, last_resort: bool) -> np.ndarray:
         """(landmarks, landmarks): the distance between neighbours, and 0 for the rest.
 
         A strong likeness is a link. A weaker one counts where the strong links agree with it, or where it is among the
         pairs `vouched` (n, 2) for. As a `last_resort`, groups are joined where they are most alike beyond chance.
         """
-        real = self.rarer_than(0.02 / self.squares.size) & (self.squares < min(_FAINTEST, 0.8 * self.extent))
+        real = self.real & (self.squares < min(_FAINTEST, 0.8 * self.extent))
         sure = self.rarer_than(0.5 / self.squares.size) & (self.squares < min(_SURE, self.extent / 3))
         sure[*vouched.T] = sure[*vouched.T[::-1]] = True
         if last_resort:
@@ -65,23 +68,6 @@ class Comparison:
         linked = sure | plausible | _rungs(np.where(real, self.similarity, 0), hops)
         np.fill_diagonal(linked, False)
         return np.where(linked, np.sqrt(self.squares).clip(_SHORTEST, math.sqrt(2 * _FAINTEST)), 0)
-
-    def vouched_for(self, positions: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Pairs (n, 2) of landmarks that lie apart, though they are somewhat alike and the motion went between them.
-
-        `positions` are those of successive echoes, and `places` the landmarks'.
-        """
-        placed = positions[np.isfinite(positions[:, 0])]
-        jumps = np.flatnonzero(np.linalg.norm(np.diff(placed, axis=0), axis=1) > _JUMP)
-        # An echo that was misplaced by a chance likeness makes two jumps, there and back, which vouch for nothing.
-        around, stays = np.arange(1, _SHORTEST_STAY + 1), np.ones(len(jumps), bool)
-        for start, later in ((jumps, jumps[:, None] + 1 + around), (jumps + 1, jumps[:, None] - around)):
-            apart = np.linalg.norm(placed.take(later, axis=0, mode="clip") - placed[start, None], axis=2)
-            stays &= apart.min(axis=1, initial=np.inf) > _JUMP
-        jumps = jumps[stays]
-        ends = KDTree(places).query(placed[np.column_stack([jumps, jumps + 1])])[1]
-        pairs, counts = np.unique(np.sort(ends), axis=0, return_counts=True)
-        return pairs[np.where(counts > 1, self.rarer_than(0.03)[*pairs.T], self.rarer_than(0.005)[*pairs.T])]
 
 
 def _rungs(similarity: np.ndarray, hops: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ class Ordering:
     """(shots, N_DIMENSIONS), centred, principal axis first; NaN for an echo that has no place.
 
     The unit is about the distance over which an echo changes. The first echo is negative on every axis. If the echoes
-    are `unconnected`, their groups follow each other along the first axis, GROUP_GAP apart.
+    are `unconnected`, their groups follow each other along the first axis, GROUP_GAP apart, and the strays that came
+    between two groups lie between them.
     """
     dimension: int
     """The axes that group 0 needs: 1 for back and forth, 2 for a loop or for back and forth with drift."""
@@ -46,19 +47,24 @@ class Ordering:
         return self.compare()
 
     @property
+    def valid(self) -> np.ndarray:
+        """(shots,): whether an echo has a place in a group, and not only on the way between two."""
+        return np.isfinite(self.positions[:, 0]) & (self.group >= 0)
+
+    @property
     def unconnected(self) -> str:
         """Empty if one group holds four fifths of the echoes; otherwise it says what was found."""
         if placed_groups(self.group) == [0]:
             return ""
         return (
             f"The echoes fall into {self._groups()}, which have no common order. The probe or the patient may have "
-            "shifted, the motion may be too fast for the echo rate, or the echoes are of several channels."
+            "shifted, the motion may be too fast for the echo rate, or the echoes are of several channels. "
+            f"{self._longest_stay()}"
         )
 
     def columns(self) -> dict[str, np.ndarray]:
         axes = {f"pseudoposition_{number}": axis for number, axis in enumerate(self.positions.T, 1)}
-        placed = np.isfinite(self.positions[:, 0])
-        return {"shot": np.arange(len(placed)), "valid": placed, "group": self.group} | axes
+        return {"shot": np.arange(len(self.group)), "valid": self.valid, "group": self.group} | axes
 
     def summary(self) -> list[str]:
         shape = {1: "back and forth", 2: "a loop, or back and forth with drift"}.get(self.dimension, "irregular")
@@ -67,11 +73,17 @@ class Ordering:
             "each is placed on its own; the rest describes the first" if self.unconnected else "the first is placed"
         )
         return [
-            f"Placed: {np.isfinite(self.positions[:, 0]).sum():,} of {len(self.group):,} echoes ({self.method} method)",
+            f"Placed: {self.valid.sum():,} of {len(self.group):,} echoes ({self.method} method)",
             f"Groups: {self._groups()}; {placed}" if self.group.max() else "Groups: one, connected",
+            *[self._longest_stay()] * bool(self.unconnected),
             f"Dimension of the path: {self.dimension} ({shape})",
             f"Extent in pseudo-position: {' by '.join(f'{span:.3g}' for span in spans)}",
         ]
+
+    def _longest_stay(self) -> str:
+        grouped = np.flatnonzero(self.group >= 0)
+        stay = max(np.split(grouped, np.flatnonzero(np.diff(self.group[grouped])) + 1), key=len)
+        return f"The longest stay in one group is from echo {stay[0]:,} to {stay[-1]:,}."
 
     def _groups(self) -> str:
         shares = np.bincount(self.group[self.group >= 0]) / np.count_nonzero(self.group >= 0)

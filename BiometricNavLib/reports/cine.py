@@ -43,7 +43,7 @@ def ordering_section(ordering: Ordering) -> Section:
 
     for axis in np.flatnonzero(np.nanmax(np.abs(ordering.positions), axis=0)):
         over_time.plot(shots, positions[:, axis], linewidth=1, label=f"Axis {axis + 1}")
-    if len(lost := np.flatnonzero(np.isnan(ordering.positions[:, 0]))):
+    if len(lost := np.flatnonzero(~ordering.valid)):
         lost = lost[thinned(len(lost))]
         over_time.plot(lost, 0 * lost, "|", color=RED, transform=over_time.get_xaxis_transform(), label="Not placed")
     over_time.spines[["top", "right"]].set_visible(False)

@@ -23,6 +23,7 @@ _USEFUL_BAND = 0.05  # of the usefulness at the peak
 _USEFUL_DEPTH = 0.3  # of the greatest weight
 _MIN_BINS = 16
 _TONE, _NOTCH_SPAN = 8, 31  # a bin with this many times the median power of so many around it
+_FEW_BINS = 90  # in the band of a short echo
 _MOST_CLIPPED = 0.08
 _CLIPPING_ALLOWANCE = 0.025
 
@@ -47,7 +48,10 @@ def tune(echoes: np.ndarray, pairs: np.ndarray, sample_rate_hz: float, settings:
             "Lower the receiver's gain, or choose a depth range below the clipped part."
         )
     demodulate = Demodulator(front)
-    most_peaked = 1.25 * np.quantile([demodulate.peakedness for echo in echoes if not demodulate(echo)], 0.95)
+    # Short speckle can be as peaked as a wave, and cancelling it would misplace the echo. There the limit lies above
+    # all of this tissue's own echoes, but for a few far above the rest, which did catch a wave.
+    high, highest = np.quantile([demodulate.peakedness for echo in echoes if not demodulate(echo)], [0.95, 1])
+    most_peaked = 1.25 * (highest if len(front.band_gain) < _FEW_BINS and highest < 2 * high else high)
     clipped_samples = max(int((usual + _CLIPPING_ALLOWANCE) * inside.shape[1]), 4)
     return replace(front, clipped_samples=clipped_samples, most_peaked=float(most_peaked))
 

@@ -9,7 +9,7 @@ from BiometricNavLib.tracking.entries import along_path
 from BiometricNavLib.tracking.table import MappingTable
 
 _MOST_COLUMNS = 512
-_MOST_COMPARED = 256
+_MOST_COMPARED = 80
 
 
 @dataclass(frozen=True, eq=False)

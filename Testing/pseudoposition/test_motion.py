@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import BiometricNavLib as bn
+from BiometricNavLib.mri.compensation import Compensator
 from BiometricNavLib.mri.scan import KspaceScan
 from BiometricNavLib.pseudoposition.bins import cine_bins, nearest_bin
 from BiometricNavLib.pseudoposition.correction import correct_scan
@@ -71,6 +72,15 @@ def test_coils_oversampling_any_order_of_lines_and_a_region():
     assert_follows(found, scan.poses)
     assert found.cine.shape[1:] == (MATRIX, MATRIX)
     assert found.table.axes is None
+
+
+def test_registration_drops_the_oversampling_unless_it_holds_tissue():
+    lines = np.arange(MATRIX)
+    for x_mm, n_samples in ((5, MATRIX), (60, 2 * MATRIX)):
+        readouts = scans.readouts_at(np.tile([x_mm, 0, 0], (MATRIX, 1)), lines, oversampling=2)
+        scan = KspaceScan.of(readouts, lines, field_of_view_mm=FIELD_MM, oversampling=2).coarser(MATRIX)[0]
+        assert scan.readouts.shape[2] == n_samples
+        assert error(Compensator(scan)(lines, np.tile([x_mm, 0.0, 0], (MATRIX, 1)))) < 0.002
 
 
 def test_a_lag_between_echoes_and_readouts_is_found():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import BiometricNavLib as bn
 from BiometricNavLib.benchmarks.cine_real import carotid_pulses, liver_rank_correlation
+from BiometricNavLib.files.echoes import read_echoes
 from BiometricNavLib.pseudoposition.embedding import order_echoes
 from BiometricNavLib.pseudoposition.smoothing import smoothed
 from Testing.pseudoposition.scans import RATE_HZ, echoes_at, tissue
@@ -71,8 +73,9 @@ def test_a_long_pause_is_one_place_and_does_not_bend_the_rest():
     assert abs(np.corrcoef(along, path_mm)[0, 1]) > 0.998
 
 
-def test_blank_and_lifted_echoes_get_no_position():
+def test_blank_and_lifted_echoes_get_no_position_but_a_brief_disturbance_is_bridged():
     echoes = echoes_at(SWEEP_MM)
+    echoes[[0, 400, 401, 402]] = np.random.default_rng(0).normal(0, echoes.std(), (4, echoes.shape[1]))
     echoes[100:110], echoes[200], echoes[300:330] = 0, np.nan, tissue().lifted_echoes(30)
     ordering = order(echoes)
     assert np.array_equal(np.flatnonzero(np.isnan(ordering.positions[:, 0])), np.r_[100:110, 200, 300:330])
@@ -81,7 +84,7 @@ def test_blank_and_lifted_echoes_get_no_position():
 
 def test_unconnected_groups_are_named_and_kept_apart():
     path_mm = SWEEP_MM / 2 + np.where(SHOTS < 350, -12, 12)
-    with pytest.warns(UserWarning, match=r"2 unconnected groups \(58%, 42%\)"):
+    with pytest.warns(UserWarning, match=r"2 unconnected groups \(58%, 42%\).* from echo 0 to 349"):
         along = bn.pseudopositions(echoes_at(path_mm), sample_rate_hz=RATE_HZ)[:, 0]
     assert along[350:].min() - along[:350].max() == pytest.approx(10)
     for part in (slice(350), slice(350, None)):
@@ -121,6 +124,24 @@ def test_smoothing_takes_out_noise_but_keeps_a_jump_and_gaps():
 
 def test_a_sweep_out_over_real_liver_and_back_once_it_has_deformed(real_data):
     assert liver_rank_correlation(real_data, (0, 1), n_sweeps=2) > 0.999
+
+
+def test_a_sweep_that_outruns_real_speckle_stays_one_line(real_data):
+    lines = np.round(63.5 + 63.5 * np.sin(np.arange(200) * 0.03 * np.pi)).astype(int)
+    with read_echoes(real_data / "rf-liver" / "MouseLiverRF.mha", frame=0) as recording:
+        echoes = np.asarray(recording.echoes[:], float)[lines]
+    ordering = order_echoes(np.random.default_rng(0).normal(echoes, 0.05 * echoes.std()), sample_rate_hz=60e6)
+    assert (ordering.dimension, ordering.valid.all(), ordering.unconnected) == (1, True, "")
+    assert agreement(ordering, lines) > 0.999
+
+
+def test_of_a_real_neck_only_blank_echoes_have_no_position(real_data):
+    with np.load(real_data / "a-mode-carotid" / "data_8.npz") as recording:
+        echoes = recording["data_arr"].T[recording["tx_rx_id_arr"] == 0]
+    ordering = order_echoes(echoes, sample_rate_hz=8e6)
+    assert np.array_equal(np.isfinite(ordering.positions[:, 0]), echoes.any(axis=1))
+    in_transit = ordering.positions[echoes.any(axis=1) & ~ordering.valid]
+    assert cdist(in_transit, ordering.positions[ordering.valid]).min() >= 2
 
 
 def test_a_real_neck_shows_its_pulse(real_data):
