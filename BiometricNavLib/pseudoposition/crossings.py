@@ -1,12 +1,14 @@
 """Links that the order in time vouches for: where the motion seems to jump, two landmarks may yet be neighbours."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial import KDTree
 
 from BiometricNavLib.pseudoposition.links import Comparison
 
-_JUMP = 3.0  # units
+_JUMP, _ANYWHERE = 3.0, 12.0  # units
 _SHORTEST_STAY = 3  # echoes
 _MOST_PASSED = 8  # landmarks, between two echoes
 _HABIT = 4  # crossings
@@ -19,6 +21,11 @@ def vouched_for(comparison: Comparison, positions: np.ndarray, places: np.ndarra
     around = np.arange(-_SHORTEST_STAY, _SHORTEST_STAY + 2)
     passes = KDTree(places).query(placed.take(_jumps(placed)[:, None] + around, axis=0, mode="clip"))[1]
     ends = passes[:, _SHORTEST_STAY : _SHORTEST_STAY + 2]
+    # A probe that is switched between two places crosses anywhere, and one of those jumps may look alike by chance.
+    kept = np.ones(len(ends), bool)
+    for rows, sides in _habits(ends, group):
+        kept[rows] = min(np.ptp(places[side], axis=0).max() for side in sides) <= _ANYWHERE
+    ends, passes = ends[kept], passes[kept]
     by_likeness = _by_likeness(comparison, ends, passes)
     joined = {frozenset(pair) for pair in group[by_likeness].tolist()}
     apart = [group[one] != group[other] and frozenset(group[[one, other]]) not in joined for one, other in ends]
@@ -33,6 +40,15 @@ def _jumps(placed: np.ndarray) -> np.ndarray:
         apart = np.linalg.norm(placed.take(later, axis=0, mode="clip") - placed[start, None], axis=2)
         stays &= apart.min(axis=1, initial=np.inf) > _JUMP
     return jumps[stays]
+
+
+def _habits(ends: np.ndarray, group: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each two groups that the motion often jumps between: a mask of those jumps, and their ends (2, n) in each."""
+    ends = np.take_along_axis(ends, np.argsort(group[ends], axis=1), axis=1)
+    both, counts = np.unique(group[ends], axis=0, return_counts=True)
+    for numbers in both[(counts >= _HABIT) & (both[:, 0] != both[:, 1])]:
+        rows = (group[ends] == numbers).all(axis=1)
+        yield rows, ends[rows].T
 
 
 def _by_likeness(comparison: Comparison, ends: np.ndarray, passes: np.ndarray) -> np.ndarray:
@@ -57,12 +73,10 @@ def _by_likeness(comparison: Comparison, ends: np.ndarray, passes: np.ndarray) -
 
 def _by_habit(comparison: Comparison, ends: np.ndarray, places: np.ndarray, group: np.ndarray) -> list[np.ndarray]:
     """Groups that the motion passes between again and again, always at one spot, are neighbours however unlike."""
-    ends, links = np.take_along_axis(ends, np.argsort(group[ends], axis=1), axis=1), []
-    both, counts = np.unique(group[ends], axis=0, return_counts=True)
-    for numbers in both[counts >= _HABIT]:
-        sides = ends[(group[ends] == numbers).all(axis=1)].T
+    links = []
+    for _, sides in _habits(ends, group):
         spots = [np.ptp(places[side], axis=0).max() for side in sides]
-        sizes = np.array([np.ptp(places[group == number], axis=0).max() for number in numbers])
+        sizes = np.array([np.ptp(places[group == number], axis=0).max() for number in group[sides[:, 0]]])
         if (spots <= np.minimum(2 * _JUMP, sizes / 3 + 1)).all():
             one, other = map(np.unique, sides)
             row, column = divmod(int(comparison.similarity[np.ix_(one, other)].argmax()), len(other))

@@ -82,7 +82,8 @@ def _map_and_place(shots: Shots, likeness: Likeness, progress: Progress) -> tupl
         positions, fit = _place(shots, replace(landmarks, positions_mm=places), likeness, progress)
         waiting = np.flatnonzero(fit < _WELL_PLACED)
         if likeness.gradual:
-            vouched = np.vstack([vouched, vouched_for(comparison, positions, places, groups_of(distances))])
+            alike = groups_of(comparison.links(vouched, last_resort=True))
+            vouched = np.vstack([vouched, vouched_for(comparison, positions, places, alike)])
     group = np.searchsorted(starts[1:] - GROUP_GAP / 2, positions[:, 0])
     return positions, np.where(np.isfinite(positions[:, 0]), group, -1), dimension, np.isfinite(fit)
 

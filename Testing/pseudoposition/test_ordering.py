@@ -19,6 +19,12 @@ def order(echoes, **settings):
     return order_echoes(echoes, sample_rate_hz=RATE_HZ, **settings)
 
 
+def order_liver(real_data, frame, lines):
+    with read_echoes(real_data / "rf-liver" / "MouseLiverRF.mha", frame=frame) as recording:
+        echoes = np.asarray(recording.echoes[:], float)[lines]
+    return order_echoes(np.random.default_rng(0).normal(echoes, 0.05 * echoes.std()), sample_rate_hz=60e6)
+
+
 def agreement(ordering, truth):
     return abs(spearmanr(ordering.positions[:, 0], truth, nan_policy="omit").statistic)
 
@@ -128,11 +134,15 @@ def test_a_sweep_out_over_real_liver_and_back_once_it_has_deformed(real_data):
 
 def test_a_sweep_that_outruns_real_speckle_stays_one_line(real_data):
     lines = np.round(63.5 + 63.5 * np.sin(np.arange(200) * 0.03 * np.pi)).astype(int)
-    with read_echoes(real_data / "rf-liver" / "MouseLiverRF.mha", frame=0) as recording:
-        echoes = np.asarray(recording.echoes[:], float)[lines]
-    ordering = order_echoes(np.random.default_rng(0).normal(echoes, 0.05 * echoes.std()), sample_rate_hz=60e6)
+    ordering = order_liver(real_data, 0, lines)
     assert (ordering.dimension, ordering.valid.all(), ordering.unconnected) == (1, True, "")
     assert agreement(ordering, lines) > 0.999
+
+
+def test_switching_between_two_parts_of_real_liver_does_not_join_them(real_data):
+    shots = np.arange(400)
+    lines = np.round(20 + 20 * np.sin(0.0518 * shots)).astype(int) + 80 * (shots // 70 % 2)
+    assert "2 unconnected groups" in order_liver(real_data, 1, lines).unconnected
 
 
 def test_of_a_real_neck_only_blank_echoes_have_no_position(real_data):
