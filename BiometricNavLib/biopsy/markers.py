@@ -13,7 +13,7 @@ from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.scan import Scan, frame_along, unit
 from BiometricNavLib.biopsy.transrectal import Transrectal
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 
 MOST_GAP_MM, MOST_ANGLE_ERROR_DEG = 1.0, 2.0
 _NAMES = ("rear probe", "front probe", "rear needle", "front needle")

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.scan import Scan
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 
 ACROSS_MM, ALONG_MM = 12.0, 20.0
 """How far from the expected tip the search goes."""

@@ -9,7 +9,7 @@ from scipy import ndimage, optimize, special
 from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.needle_lines import ACROSS_MM, ALONG_MM, dark_lines
 from BiometricNavLib.biopsy.scan import Scan
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 
 _SHAFT_MM = 40.0
 """The length behind the tip that is taken to be straight."""

@@ -6,11 +6,11 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import plane_of
+from BiometricNavLib.geometry import plane_of, posed
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of
 from BiometricNavLib.registration.motion import move_mask
-from BiometricNavLib.registration.points import checked_points, posed, rigid_transform
+from BiometricNavLib.registration.points import checked_points, rigid_transform
 from BiometricNavLib.registration.register import register
 from BiometricNavLib.registration.result import Registration
 

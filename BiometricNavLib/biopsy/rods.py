@@ -7,8 +7,7 @@ import numpy as np
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.biopsy.scan import Scan
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import direction_ras
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import direction_ras, posed
 
 MOST_RODS = 16
 

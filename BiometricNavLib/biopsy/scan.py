@@ -6,8 +6,8 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 from scipy import ndimage
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of
-from BiometricNavLib.registration.points import posed
 
 
 @dataclass(frozen=True, eq=False)

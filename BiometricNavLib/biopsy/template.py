@@ -10,8 +10,7 @@ from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.needle import Aim, Needle
 from BiometricNavLib.biopsy.rods import ZFrame
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import checked_point
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import checked_point, posed
 
 MOST_HOLES = 10_000
 

@@ -15,8 +15,7 @@ from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.needle import Aim, Needle
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import checked_point
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import checked_point, posed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,8 @@ from BiometricNavLib.biopsy.rods import ZFrame
 from BiometricNavLib.biopsy.scan import Scan, unit
 from BiometricNavLib.biopsy.z_search import LEAST_ALIGNMENT, search
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import direction_ras
+from BiometricNavLib.geometry import direction_ras, posed
 from BiometricNavLib.progress import Progress, no_progress
-from BiometricNavLib.registration.points import posed
 
 MOST_RESIDUAL_MM, MOST_SD_DEG = 1.0, 0.4
 """The angle's limit is for noise alone. An image of one slice has only seven points, and is allowed twice as much."""

@@ -9,9 +9,9 @@ from scipy import ndimage
 from BiometricNavLib.biopsy.rods import ZFrame
 from BiometricNavLib.biopsy.scan import Scan
 from BiometricNavLib.errors import InputError
-from BiometricNavLib.geometry import direction_ras
+from BiometricNavLib.geometry import direction_ras, posed
 from BiometricNavLib.progress import Progress
-from BiometricNavLib.registration.points import fit_pose, posed
+from BiometricNavLib.registration.points import fit_pose
 
 LEAST_ALIGNMENT = 0.25
 """The cosine between the frame's z and its `towards`, below which front and back could be confused."""

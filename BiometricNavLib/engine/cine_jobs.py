@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.file_jobs import _share_out
+from BiometricNavLib.engine.file_jobs import share_out
 from BiometricNavLib.engine.stretch import Stretch, open_stretch
 from BiometricNavLib.engine.thermal.grid import Grid
 from BiometricNavLib.errors import InputError, TrainingError
@@ -107,7 +107,7 @@ def cine_from_files(
     path: str, echoes: str | None, regions: _Regions, options: dict[str, Any], out: str, progress: Progress
 ) -> dict[str, Any]:
     """The cine is written to the file `out`. `options` are those of `ScanChoices`, `read_echoes` and the motion."""
-    choices, for_echoes, for_motion, training = _share_out(
+    choices, for_echoes, for_motion, training = share_out(
         options, ScanChoices, read_echoes, motion_from_scan, TrainingSettings
     )
     with (

@@ -28,7 +28,7 @@ _SCAN_WORDS = {
 }
 
 
-def _share_out(options: dict[str, Any], *takers: Callable[..., Any]) -> list[dict[str, Any]]:
+def share_out(options: dict[str, Any], *takers: Callable[..., Any]) -> list[dict[str, Any]]:
     """Give each function the options that it names."""
     names = [inspect.signature(taker).parameters.keys() for taker in takers]
     if unknown := options.keys() - {name for taken in names for name in taken}:
@@ -39,7 +39,7 @@ def _share_out(options: dict[str, Any], *takers: Callable[..., Any]) -> list[dic
 def train_from_files(
     echoes: str, positions: str, sample_rate_hz: float | None, options: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
-    for_echoes, for_positions, for_pairing, settings = _share_out(
+    for_echoes, for_positions, for_pairing, settings = share_out(
         options, read_echoes, read_positions, positions_at_echoes, TrainingSettings
     )
     with read_echoes(echoes, progress=progress, **for_echoes) as recording:
@@ -54,7 +54,7 @@ def train_from_files(
 
 
 def track_file(echoes: str, table: bytes, options: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    for_echoes, for_times = _share_out(options, read_echoes, shot_times_s)
+    for_echoes, for_times = share_out(options, read_echoes, shot_times_s)
     mapping = MappingTable.from_bytes(table)
     with read_echoes(echoes, progress=progress, **for_echoes) as recording:
         if recording.sample_rate_hz:
@@ -81,7 +81,7 @@ def measure_temperature(
     from BiometricNavLib.files.phase_images import UNPLACED, PhaseImages
     from BiometricNavLib.thermometry.series import temperature
 
-    reading, choice, given = _share_out(options, read_phase, PhaseImages.time_series, temperature)
+    reading, choice, given = share_out(options, read_phase, PhaseImages.time_series, temperature)
     phase = read_phase(path, progress=progress, **reading)
     series = phase.time_series(**choice) if choice else phase.volume_series()
     if len(series.images) <= given["baselines"] and series.images.ndim == 4:

@@ -11,6 +11,7 @@ import SimpleITK as sitk  # noqa: N813
 from BiometricNavLib.engine.registration_jobs import FOUND, PLANNING, REGION, START
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.files.transforms import read_transform, write_transform
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.logic import activities
 from BiometricNavLib.logic import registration_inputs as inputs
 from BiometricNavLib.logic.activity import Activity, in_worker
@@ -20,7 +21,7 @@ from BiometricNavLib.logic.registration_attempt import Attempt, OrganFrame, orga
 from BiometricNavLib.logic.registration_record import recorded_plan
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.registration.images import image_of
-from BiometricNavLib.registration.points import fit_pose, posed, to_current
+from BiometricNavLib.registration.points import fit_pose, to_current
 from BiometricNavLib.scene import registration_views
 from BiometricNavLib.scene.itk_transforms import fill_transform, transform_of
 from BiometricNavLib.scene.plan_nodes import CUBE_MM

@@ -7,10 +7,9 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 import slicer
 
-from BiometricNavLib.geometry import checked_pose
+from BiometricNavLib.geometry import checked_pose, posed
 from BiometricNavLib.registration.by_hand import corrected
 from BiometricNavLib.registration.motion import target_motion
-from BiometricNavLib.registration.points import posed
 from BiometricNavLib.scene.registration_views import HAND
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.case import Case
 from BiometricNavLib.biopsy.plan import Plan
 from BiometricNavLib.biopsy.scan import Scan, frame_along, unit
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.reports.style import BLUE, GREY, panels
 
 _MODEL, _SEEN, _EXPECTED, _TARGET = "#3ddc6a", "#ffb020", "#4db2ff", "#ff4d4d"

@@ -10,7 +10,7 @@ from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.case import Device
 from BiometricNavLib.biopsy.template import Template
 from BiometricNavLib.biopsy.transrectal import Transrectal
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.scene.vtk_arrays import quadrilaterals
 
 _PLATE_MM = 4.0

@@ -9,8 +9,7 @@ from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.rods import ZFrame
 from BiometricNavLib.biopsy.scan import Scan, frame_along, unit
 from BiometricNavLib.biopsy.transrectal import Transrectal
-from BiometricNavLib.geometry import LPS_TO_RAS
-from BiometricNavLib.registration.points import posed
+from BiometricNavLib.geometry import LPS_TO_RAS, posed
 from BiometricNavLib.simulation.deformation.grids import image_like
 
 _SAMPLES_MM = 0.4

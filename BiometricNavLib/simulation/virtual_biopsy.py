@@ -10,7 +10,8 @@ from BiometricNavLib.biopsy.calibration import Calibration
 from BiometricNavLib.biopsy.case import Device
 from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.transrectal import Transrectal
-from BiometricNavLib.registration.points import FLIP, posed
+from BiometricNavLib.geometry import posed
+from BiometricNavLib.registration.points import FLIP
 from BiometricNavLib.simulation import biopsy_images as draw
 from BiometricNavLib.simulation.deformation.mechanics import random_load
 from BiometricNavLib.simulation.deformation.motion import Motion, deform

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import image_of
-from BiometricNavLib.registration.points import posed
 from BiometricNavLib.simulation.suite_settings import coronal_at
 from Testing.engine.bench import Bench
 from Testing.engine.test_image_training import MARKER_MM, PLANE, SWINGING

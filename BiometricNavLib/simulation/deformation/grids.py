@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import checked_image, ijk_to_ras_of
-from BiometricNavLib.registration.points import FLIP, posed
+from BiometricNavLib.registration.points import FLIP
 
 _AXIAL = np.eye(3)
 
