@@ -141,7 +141,7 @@ def test_a_sweep_that_outruns_real_speckle_stays_one_line(real_data):
 
 def test_switching_between_two_parts_of_real_liver_does_not_join_them(real_data):
     shots = np.arange(400)
-    lines = np.round(20 + 20 * np.sin(0.0518 * shots)).astype(int) + 80 * (shots // 70 % 2)
+    lines = np.round(20 + 20 * np.sin(2 * np.pi * 3.3 * shots / 400)).astype(int) + 80 * (shots // 65 % 2)
     assert "2 unconnected groups" in order_liver(real_data, 1, lines).unconnected
 
 
