@@ -4,7 +4,9 @@ Each figure is over five trees of 256 x 256 x 64, with noise of 6 grey levels. M
 levels in patches of either sign, while the anatomy shifts by 2 pixels. CNR is equation 2-3 between a branch's axis and
 the background around it, averaged over 31 branches; the baseline's is in brackets. The older methods are given the
 truth: the mask frames, the true curves, the best frame for subtraction, and 500 true vessel pixels for the thesis's
-SVM. Widths are at half height. Times are of one core. The direct sum of the kernel is vectorised with NumPy.
+SVM. Widths are at half height. Times are of one core. The direct sum evaluates the kernel at every pixel
+for every support vector, vectorised with NumPy. Like the SVM's image, it leaves out finding samples and training, which
+the whole default includes.
 """
 
 import time
@@ -27,7 +29,8 @@ from BiometricNavLib.vessels.measures import cnr, full_width
 _STILL = AngiogramSettings()
 _MOVING = replace(_STILL, impulse=10, displacement_px=2)
 _MOTIONS = {"motion at 8 s, as in the thesis": _MOVING, "motion at 5 s, mid-bolus": replace(_MOVING, motion_start_s=5)}
-_SEEDS = range(100, 105)
+_SEEDS = range(7300, 7305)
+"""Kept out of development: find and fix faults on other seeds."""
 _ALONG = np.linspace(0.2, 0.8, 40)
 
 
@@ -168,6 +171,7 @@ def _speed() -> list[Figure]:
             ours_s < 1,
         ),
         Figure(f"Speed of the SVM's image over {direct}", faster, None, "x", "10 x", faster > 10),
+        Figure("  of the whole default, from the frames to the roadmap", direct_s / ours_s, None, "x"),
     ]
 
 

@@ -34,7 +34,8 @@ def new_share(
     """The share of the response around each place that shifts of the anatomy in its mask frame cannot explain.
 
     `filters` give grey levels. The patch reaches well beyond the response's radius, so that chance cannot imitate a
-    vessel. A mixture of shifts also fits blur, and an edge that moves over layers that stay.
+    vessel. A mixture of shifts also fits blur, and an edge that moves over layers that stay; the slope's
+    size fits what outlines every edge with one sign.
     """
     strides = np.clip(np.nan_to_num(radii / 2, posinf=0), 2, None)[:, None]
     rows, columns = _around(cells, places, *(strides * steps for steps in _PATCH))
@@ -46,16 +47,18 @@ def new_share(
         for centres, steps, side in zip((rows, columns), _SHIFTS.T, cells.shape, strict=True)
     )
     effects = images[masks[:, None, None], down, across] - images[masks[:, None], rows, columns][:, None]
+    slopes = np.hypot(effects[:, :1] - effects[:, 1:2], effects[:, 2:3] - effects[:, 3:4]) / 2
+    effects = np.concatenate([effects, slopes], axis=1)
     change = cells.responses(rows * cells.shape[1] + columns, filters)[:, None]
     effects, change = (
         inside * (values - values @ inside.mT / np.maximum(inside @ inside.mT, 1)) for values in (effects, change)
     )
     gram = (effects @ effects.mT).astype(float)
-    ridge = (0.02 * change @ change.mT + 1e-6 * gram[:, :1, :1] + 1e-20) * np.eye(len(_SHIFTS))
+    ridge = (0.02 * change @ change.mT + 1e-6 * gram[:, :1, :1] + 1e-20) * np.eye(n_effects := effects.shape[1])
     fitted = np.linalg.solve(gram + ridge, effects @ change.mT).mT @ effects
     peaks = np.maximum(change, 0).astype(float) ** 3
     explained = (fitted * peaks).sum(axis=(1, 2)) / np.maximum((change * peaks).sum(axis=(1, 2)), 1e-80)
-    return (1 - explained) / (1 - len(_SHIFTS) / np.maximum(inside.sum(axis=(1, 2)), 2 * len(_SHIFTS)))
+    return (1 - explained) / (1 - n_effects / np.maximum(inside.sum(axis=(1, 2)), 2 * n_effects))
 
 
 def creep(cells: Cells, places: np.ndarray, whitener: np.ndarray, radii: np.ndarray) -> np.ndarray:

@@ -80,19 +80,20 @@ def label(
     rejected = alike[:, removed].any(axis=1)
     possible = (new > 0.6) & (agreement > 0.5) & ~rejected & ~is_dot
     on_lines = possible & (votes @ is_ridge > 0.4)
-    is_twitch, by_timing = _twitches(run, samples, background, votes, on_lines & is_ridge, radius_mm * (radius > 3))
+    is_twitch, is_sure_twitch = _twitches(
+        run, samples, background, votes, on_lines & is_ridge, radius_mm * (radius > 3)
+    )
 
     evidence = on_lines & is_ridge & ~is_twitch
-    scores = {sign: np.sqrt(samples.strengths[evidence & (signs == sign)]).sum() for sign in (-1, 1)}
-    sign = polarity or max(scores, key=scores.__getitem__)
-    fewest = _FEWEST + 0.02 * len(signs)  # Among many samples, a few pass every test by chance.
-    is_sure = (evidence & (signs == sign)).sum() >= fewest and (polarity or scores[sign] > 1.5 * scores[-sign])
+    sign, is_sure = _contrast_sign(samples, evidence, votes @ samples.fits[:, [0, -1]].max(axis=1) < 0.7, polarity)
     added &= samples.strengths > _ADDED_SDS
     if added.any() and not (is_sure or polarity):
         sign = int(signs[added][samples.strengths[added].argmax()])
     bounded = votes @ (radius_mm <= _SAC_RADIUS_MM)
     is_sac = possible & (bounded > 0.8) & (samples.strengths > _SAC_SDS)
-    is_vessel = (signs == sign) & (added | (on_lines | is_sac) & ~is_twitch & bool(is_sure or added.any()))
+    is_vessel = (signs == sign) & (added | on_lines & ~is_twitch & bool(is_sure or added.any()))
+    is_fed = votes @ _begins_in_time(cells, samples, is_vessel) > 0.3
+    is_vessel |= (signs == sign) & is_sac & is_fed & ~is_twitch
 
     # A vessel that runs along a bone's edge can pass for that edge's shift, but it leads into other vessels.
     is_vessel |= (
@@ -103,14 +104,33 @@ def label(
         & ~rejected
         & (votes @ _continues(cells, samples, background, is_vessel) > 0.6)
         & (bounded > 0.6)
+        & (is_fed | (votes @ is_ridge > 0.25))
     )
 
-    is_artifact = (new < 0.5) | (agreement < 0.5) | is_twitch & by_timing | (votes @ is_ridge < 0.25) & (bounded < 0.6)
+    is_artifact = (
+        (new < 0.5)
+        | (agreement < 0.5)
+        | is_sure_twitch
+        | (votes @ is_ridge < 0.25) & ((bounded < 0.6) | ~is_fed & is_vessel.any())
+    )
+    # The other sign is motion too, unless it is a vessel's curve read upside down.
+    is_artifact |= (signs != sign) & is_sure & (likeness[:, is_vessel] >= -0.85).all(axis=1)
     is_motion = is_artifact & ~is_dot & (alike.sum(axis=1) >= _FEWEST) & (votes @ is_vessel < 0.3)
     is_motion &= is_motion.sum() >= _FEWEST
     is_edge = is_motion & is_ridge & (agreement > 0.5) & (new < 0.4)
     is_edge &= is_edge.sum() > 0.4 * is_motion.sum()  # Amid other motion, it is more likely a vessel mixed with that.
     return Labels(sign if is_vessel.any() else 0, is_vessel, (is_motion | rejected) & ~is_vessel, is_edge)
+
+
+def _contrast_sign(samples: Samples, evidence: np.ndarray, passes: np.ndarray, polarity: int) -> tuple[int, bool]:
+    """The sign of the samples that look like vessels, and whether it is sure. What passes outranks what stays."""
+    fewest = _FEWEST + 0.02 * len(evidence)  # Among many samples, a few pass every test by chance.
+    for voters in (evidence & passes, evidence):
+        scores = {sign: np.sqrt(samples.strengths[voters & (samples.signs == sign)]).sum() for sign in (-1, 1)}
+        sign = polarity or max(scores, key=scores.__getitem__)
+        if (voters & (samples.signs == sign)).sum() >= fewest and (polarity or scores[sign] > 1.5 * scores[-sign]):
+            return sign, True
+    return sign, False
 
 
 def _likeness(samples: Samples, background: Background) -> np.ndarray:
@@ -123,18 +143,29 @@ def _likeness(samples: Samples, background: Background) -> np.ndarray:
 
 def _continues(cells: Cells, samples: Samples, background: Background, is_vessel: np.ndarray) -> np.ndarray:
     """Whether each sample is near one of these vessel samples, and has much the same bolus."""
-    rows, columns = np.unravel_index(samples.places, cells.shape)
-    apart = np.hypot(rows[:, None] - rows[is_vessel], columns[:, None] - columns[is_vessel])
     fits = background.directions(samples.fits)
-    return ((apart < 0.2 * np.sqrt(cells.noise.size)) & (fits @ fits[is_vessel].T > 0.85)).any(axis=1)
+    return (_are_near(cells, samples.places, is_vessel) & (fits @ fits[is_vessel].T > 0.85)).any(axis=1)
+
+
+def _begins_in_time(cells: Cells, samples: Samples, is_vessel: np.ndarray) -> np.ndarray:
+    """Whether each sample begins to fill before a vessel near it has passed its peak, as a sac that it feeds would."""
+    onsets, peaks = (samples.fits > 0.1).argmax(axis=1), samples.fits[is_vessel].argmax(axis=1)
+    return (_are_near(cells, samples.places, is_vessel) & (onsets[:, None] <= peaks)).any(axis=1)
+
+
+def _are_near(cells: Cells, places: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """(places, chosen places): within a fifth of the image."""
+    rows, columns = np.unravel_index(places, cells.shape)
+    return np.hypot(rows[:, None] - rows[chosen], columns[:, None] - columns[chosen]) < 0.2 * np.sqrt(cells.noise.size)
 
 
 def _twitches(
     run: Run, samples: Samples, background: Background, votes: np.ndarray, on_lines: np.ndarray, radius_mm: np.ndarray
-) -> tuple[np.ndarray, bool]:
-    """What vanishes at once and everywhere together; and whether that is sure, because real contrast came before it.
+) -> tuple[np.ndarray, np.ndarray]:
+    """What vanishes at once and everywhere together; and which of that is surely no contrast.
 
-    Contrast does so only next to the catheter, where it is first. With nothing to compare, only thin lines pass.
+    Contrast does so only next to the catheter, where it is first, and it never leaves faster than it came. With nothing
+    to compare, only thin lines pass.
     """
     heights = (background.gauges(samples.fits) * samples.courses).sum(axis=1, keepdims=True)
     fitted = heights * samples.fits
@@ -148,7 +179,11 @@ def _twitches(
     when = falls.argmax(axis=1)
     steep = votes @ (falls.max(axis=1) >= limits) > 0.25
     together = (np.abs(when[:, None] - when[steep]) <= 1).sum(axis=1) > 0.5 * steep.sum()
-    if (slow := on_lines & ~steep).sum() < max(_FEWEST, 0.15 * on_lines.sum()):
-        return steep & together & (votes @ (radius_mm > _THIN_RADIUS_MM) > 0.5), False
+    steps = courses[:, (step := run.frames_in(_SUDDEN_S / 2)) :] - courses[:, :-step]
+    leaves_faster = -steps.min(axis=1) - noise > 1.1 * steps.max(axis=1)
+    is_backward = steep & together & (votes @ (leaves_faster & (samples.fits[:, 0] < 0.3)) > 0.5)
+    if (slow := on_lines & ~steep).sum() < max(_FEWEST, 0.15 * (on_lines & ~is_backward).sum()):
+        return is_backward | steep & together & (votes @ (radius_mm > _THIN_RADIUS_MM) > 0.5), is_backward
     arrival_s = half_rise_s(samples.fits, run.times_s)
-    return is_sudden & together & (arrival_s > np.quantile(arrival_s[slow], 0.25) + _SUDDEN_S), True
+    is_twitch = is_backward | is_sudden & together & (arrival_s > np.quantile(arrival_s[slow], 0.25) + _SUDDEN_S)
+    return is_twitch, is_twitch

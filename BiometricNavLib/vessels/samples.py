@@ -61,7 +61,8 @@ def find_training(
         places = np.concatenate([added, removed, _strongest(cells, responses / spread)])
         samples = _fitted(cells, family, background, places, sign)
         given = np.pad(verdicts, (0, len(places) - len(verdicts)))
-        labels = label(run, cells, samples, background, polarity, given, near(cells, edges, 3).ravel()[places])
+        on_edges = near(cells, edges, 3) & ~near(cells, clear.places if clear else edges[:0])
+        labels = label(run, cells, samples, background, polarity, given, on_edges.ravel()[places])
         vessels, sign = samples.only(labels.is_vessel), labels.polarity
         boluses = np.vstack([boluses, sign * vessels.fits])
         clear = clear or vessels.only(_fit_alone(vessels))

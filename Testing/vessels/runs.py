@@ -72,6 +72,8 @@ def make_run(
         background &= away > width / 2 + 2
     anatomy = 300 + texture * (field(6) + 0.25 * field(1.5))
     twitch = special.expit(40 * (part - 0.45)) - special.expit(120 * (part - 0.75))
+    impulse = special.expit(5 * (t - 4)) - special.expit(15 * (t - 7))
+    ribs = 15.0 * (np.sin(x / 7 + y / 20) > 0.5)
     frames = anatomy + 0 * t
 
     def shifted(downs, acrosses):
@@ -91,6 +93,9 @@ def make_run(
             sign * 15 * strength * ((abs(y / size[0] - 0.5) < 0.25) & (abs(x / size[1] - 0.4) < 0.2)) * twitch
         ),
         "band": lambda: sign * 15 * strength * (abs(x - 0.5 * y - 0.3 * size[1]) < 8) * twitch,
+        "streaks": lambda: sign * 15 * strength * (abs(field(8)) < 0.12) * impulse,
+        "outlines": lambda: sign * 4 * strength * ndimage.gaussian_gradient_magnitude(ribs, 1) * impulse + ribs,
+        "lasting streaks": lambda: -sign * 15 * strength * (abs(field(8)) < 0.12) * (part > 0.7),
         "twitch": lambda: shifted(2 * twitch, -1.5 * twitch),
         "breathing": lambda: shifted(2 * np.sin(1.6 * t), 0.7 * np.sin(1.6 * t + 1)),
         "drift": lambda: shifted(3 * part, part),
