@@ -7,18 +7,26 @@ from typing import NoReturn
 from BiometricNavLib import __version__
 from BiometricNavLib.cli import (
     benchmark,
+    biopsy,
+    cine,
     demo,
     export,
     info,
     live,
     navigator,
+    order,
+    reconstruct,
     recover,
+    register,
+    registration_study,
     replay,
+    review,
     simulate,
     temperature,
     track,
     train,
     validate,
+    vessels,
 )
 from BiometricNavLib.errors import BiometricNavError
 
@@ -29,6 +37,14 @@ _COMMANDS = [
     validate,
     navigator,
     temperature,
+    order,
+    cine,
+    reconstruct,
+    register,
+    registration_study,
+    biopsy,
+    vessels,
+    review,
     live,
     simulate,
     info,
@@ -50,7 +66,7 @@ def main(arguments: list[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+            module.__name__.rpartition(".")[2].replace("_", "-"), help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -47,8 +47,10 @@ def as_points(source: Any, count: int, name: str, organ: Any = None) -> list[np.
         points = np.atleast_2d(real_array(name, source))
     else:
         points = slicer.util.arrayFromMarkupsControlPoints(source)[: source.GetNumberOfDefinedControlPoints()]
-        placement = placement_of(source, organ)
-        points = points @ placement[:3, :3].T + placement[:3, 3]
+        parent = source.GetParentTransformNode()
+        while parent is not None and parent is not organ:  # An approved registration is deformable.
+            points = np.array([parent.GetTransformToParent().TransformDoublePoint(point) for point in points.tolist()])
+            parent = parent.GetParentTransformNode()
     if len(points) < count:
         raise InputError(f"{name} needs {count} point{'s' * (count > 1)}: place {'them' if count > 1 else 'it'} first.")
     return [checked_point(name, point) for point in points[:count]]

@@ -50,6 +50,8 @@ class StatusStrip(Form):
             button.styleSheet = _tile(_RED, 22)
             self.button(button, action)
             self.show_if(button, lambda: not logic.why_not("robot.halt"))
+        self.button(ui.offerButton, "", lambda: logic.show_step("register"))
+        self.show_if(ui.offerButton, lambda: logic.registration.offered and logic.settings.step != "register")
         self.button(ui.restartButton, "restart")
         self.show_if(ui.restartButton, lambda: logic.interrupted)
         self.button(ui.finishButton, "finish")

@@ -17,7 +17,7 @@ from BiometricNavLib.scene.nodes import Node, Nodes
 from BiometricNavLib.scene.standalone import StandaloneSlicer
 
 MOST_PIXELS_A_SIDE = 4096
-_SHARED_MANAGERS = ["Markups", "ColorLegend", "OrientationMarker", "Ruler"]
+_SHARED_MANAGERS = ["Markups", "LinearTransforms", "ColorLegend", "OrientationMarker", "Ruler"]
 _SLICE_MANAGERS = [f"vtkMRML{name}DisplayableManager" for name in ("ModelSlice", *_SHARED_MANAGERS)]
 _3D_MANAGERS = [f"vtkMRML{name}DisplayableManager" for name in ("Camera", "View", "Model", *_SHARED_MANAGERS)]
 
@@ -32,7 +32,7 @@ def render_view(standalone: StandaloneSlicer, view: Node, size: tuple[int, int] 
             logic.ResizeSliceNode(*size)
             _add_slice_image(renderer, logic)
             factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-            managers = [*_SLICE_MANAGERS, "vtkMRMLSegmentationsDisplayableManager2D"]
+            managers = [*_SLICE_MANAGERS, "vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLTransformsDisplayableManager2D"]
             stack.enter_context(_managers(standalone, factory, managers, renderer, view))
         elif view.IsA("vtkMRMLViewNode"):
             for slice_view in Nodes(standalone.scene).of_class("vtkMRMLSliceNode"):
