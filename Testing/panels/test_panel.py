@@ -84,9 +84,9 @@ def test_each_procedure_shows_only_its_steps(desktop, module):
     def shown():
         return [form.ui.section.text for form in module.panel.steps.values() if form.widget.visible]
 
-    assert shown() == ["1. Set up", "2. Train", "3. Verify", "4. Track", "5. Review"]
+    assert shown() == ["1. Set up", "2. Train", "3. Verify", "4. Track", "5. Register", "6. Review"]
     desktop.fill_in(module.panel.ui.procedureBox, "Recorded data")
-    assert shown() == ["1. Train", "2. Temperature", "3. Review"]
+    assert shown() == ["1. Train", "2. Cine", "3. Temperature", "4. Review"]
 
 
 def test_every_disabled_button_says_what_is_missing(module):
