@@ -10,7 +10,7 @@ from BiometricNavLib.vessels.cues import creep, cross_sections, new_share
 from BiometricNavLib.vessels.curves import half_rise_s
 from BiometricNavLib.vessels.run import Run
 
-_ALIKE = 0.95
+_ALIKE, _NEXT_ALONG = 0.95, 0.9
 _FEWEST = 3
 _SAC_SDS = 8.0
 _ADDED_SDS = 4.0
@@ -96,16 +96,10 @@ def label(
     is_vessel |= (signs == sign) & is_sac & is_fed & ~is_twitch
 
     # A vessel that runs along a bone's edge can pass for that edge's shift, but it leads into other vessels.
-    is_vessel |= (
-        (signs == sign)
-        & (agreement > 0.5)
-        & (new > 0.15)
-        & ~is_twitch
-        & ~rejected
-        & (votes @ _continues(cells, samples, background, is_vessel) > 0.6)
-        & (bounded > 0.6)
-        & (is_fed | (votes @ is_ridge > 0.25))
-    )
+    doubtful = (signs == sign) & (agreement > 0.5) & (new > 0.15) & ~rejected & (bounded > 0.6)
+    continues = votes @ _continues(cells, samples, background, is_vessel) > 0.6
+    is_vessel |= doubtful & ~is_twitch & continues & (is_fed | (votes @ is_ridge > 0.25))
+    is_vessel = _followed_upstream(cells, samples, likeness, is_vessel, doubtful)
 
     is_artifact = (
         (new < 0.5)
@@ -145,6 +139,21 @@ def _continues(cells: Cells, samples: Samples, background: Background, is_vessel
     """Whether each sample is near one of these vessel samples, and has much the same bolus."""
     fits = background.directions(samples.fits)
     return (_are_near(cells, samples.places, is_vessel) & (fits @ fits[is_vessel].T > 0.85)).any(axis=1)
+
+
+def _followed_upstream(
+    cells: Cells, samples: Samples, likeness: np.ndarray, is_vessel: np.ndarray, doubtful: np.ndarray
+) -> np.ndarray:
+    """Add the doubtful samples that fill first and lead into a vessel step by step, as a trunk over the spine does.
+
+    They may look like a twitch, since contrast leaves suddenly next to the catheter.
+    """
+    rises = (samples.fits > 0.5).argmax(axis=1)
+    feeds = _are_near(cells, samples.places, np.ones_like(is_vessel)) & (likeness > _NEXT_ALONG)
+    doubtful = doubtful & (rises <= rises[is_vessel].min(initial=len(samples.fits[0])) + 1)
+    while (more := doubtful & ~is_vessel & feeds[:, is_vessel].any(axis=1)).any():
+        is_vessel = is_vessel | more
+    return is_vessel
 
 
 def _begins_in_time(cells: Cells, samples: Samples, is_vessel: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The default method, on runs that the product's simulator did not make."""
+"""The default method, mostly on runs that the product's simulator did not make."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import BiometricNavLib as bn
+from BiometricNavLib.simulation.angiogram import AngiogramSettings, simulate_angiogram
 from BiometricNavLib.vessels.classic import approximate_matched_filter, peak_opacification
 from BiometricNavLib.vessels.enhance import NoContrastWarning, vessel_roadmap
 from BiometricNavLib.vessels.measures import full_width
@@ -207,3 +208,13 @@ def test_any_small_run_gives_a_finite_image(frames, with_sample):
     assert roadmap.image.shape == frames.shape[1:]
     assert np.isfinite(roadmap.image).all()
     assert np.isfinite(roadmap.arrival_s[roadmap.mask]).all()
+
+
+@pytest.mark.parametrize("seed", [20, 32])
+def test_a_wide_trunk_over_the_spine_is_not_taken_for_its_motion(seed):
+    run = simulate_angiogram(AngiogramSettings(seed=seed))
+    image, trunk = vessel_roadmap(run.frames, pixel_mm=run.pixel_mm).image, run.branches[0]
+    points = trunk.start + np.array([0.1, 0.2, 0.85, 0.95]) * (trunk.end - trunk.start)
+    at = points.imag.round().astype(int), points.real.round().astype(int)
+    brightness = image[at] / run.depth[at]
+    assert brightness[:2].mean() == pytest.approx(brightness[2:].mean(), rel=0.3)
