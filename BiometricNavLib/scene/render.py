@@ -32,7 +32,11 @@ def render_view(standalone: StandaloneSlicer, view: Node, size: tuple[int, int] 
             logic.ResizeSliceNode(*size)
             _add_slice_image(renderer, logic)
             factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-            managers = [*_SLICE_MANAGERS, "vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLTransformsDisplayableManager2D"]
+            managers = [
+                *_SLICE_MANAGERS,
+                "vtkMRMLSegmentationsDisplayableManager2D",
+                "vtkMRMLTransformsDisplayableManager2D",
+            ]
             stack.enter_context(_managers(standalone, factory, managers, renderer, view))
         elif view.IsA("vtkMRMLViewNode"):
             for slice_view in Nodes(standalone.scene).of_class("vtkMRMLSliceNode"):

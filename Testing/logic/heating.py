@@ -31,6 +31,8 @@ def add_volume(scene, name, voxels, ijk_to_ras=IJK_TO_RAS):
 def add_sequence(scene, name, frames, times_s=TIMES_S, ijk_to_ras=IJK_TO_RAS):
     sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
     for frame, time_s in zip(frames, times_s, strict=True):
-        sequence.SetDataNodeAtValue(volume := add_volume(scene, name, frame.reshape(-1, *frame.shape[-2:]), ijk_to_ras), f"{time_s:g}")
+        sequence.SetDataNodeAtValue(
+            volume := add_volume(scene, name, frame.reshape(-1, *frame.shape[-2:]), ijk_to_ras), f"{time_s:g}"
+        )
         scene.RemoveNode(volume)
     return sequence
