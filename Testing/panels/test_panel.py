@@ -75,6 +75,7 @@ def test_a_whole_procedure_by_clicks(desktop, module, tmp_path):
 
     review = open_step(desktop, module, "review")
     press(desktop, review.currentButton)
+    desktop.wait_until(lambda: not module.logic.activity)  # Entering the step had opened it once already.
     desktop.wait_until(lambda: "complete" in review.resultLabel.text and review.timeSlider.enabled)
     desktop.fill_in(review.timeSlider, 1)
     desktop.wait_until(lambda: review.momentLabel.text == "Not tracking")
