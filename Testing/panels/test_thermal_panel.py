@@ -141,7 +141,7 @@ def test_the_automatic_flow_then_a_sonication_by_clicks_that_passes_a_limit_and_
     logic.stop()
     review = open_step(desktop, module, "review")
     press(desktop, review.currentButton)
-    desktop.wait_until(lambda: review.timeSlider.enabled, 90)
+    desktop.wait_until(lambda: review.timeSlider.enabled and not logic.activity, 90)
     curve = logic.thermometry.display.frames.curve
     desktop.fill_in(review.timeSlider, round(curve.times_s[np.nanargmax(curve.peak_c)] + 0.02, 2))
     desktop.wait_until(lambda: review.temperatureLabel.text.startswith(f"Peak rise {np.nanmax(curve.peak_c):.1f} ±"))
