@@ -8,6 +8,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.thermometry.dose import LETHAL_CEM43
 
 _HATCH_PIXELS, _HATCH_PERIOD = 256, 6
@@ -29,7 +30,7 @@ class HeatMap:
     def sample(self, points_mm: np.ndarray) -> np.ndarray:
         """(points, 2): the change and uncertainty of the voxel that holds each point; NaN outside the map."""
         ras_to_ijk = np.linalg.inv(self.ijk_to_ras)
-        voxels = np.rint(points_mm @ ras_to_ijk[:3, :3].T + ras_to_ijk[:3, 3])[:, ::-1]
+        voxels = np.rint(posed(ras_to_ijk, points_mm))[:, ::-1]
         inside = ((voxels >= 0) & (voxels < self.change_c.shape)).all(axis=1)
         at = tuple(voxels[inside].astype(int).T)
         values = np.full((len(points_mm), 2), np.nan)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import slicer
 
+from BiometricNavLib.geometry import posed
 from BiometricNavLib.scene.charts import GREY, RED, Chart, Series
 from BiometricNavLib.scene.heat_overlay import ijk_to_parent
 from BiometricNavLib.scene.nodes import Node, Nodes
@@ -126,7 +127,7 @@ class VesselViews:
     def to_pixels(self, ras_mm: np.ndarray) -> np.ndarray:
         """The (row, column) of those of the (points, 3) that lie on the image."""
         ras_to_ijk, run = np.linalg.inv(ijk_to_parent(self.run)), self._nodes.find(RUN)
-        ijk = np.rint(ras_mm @ ras_to_ijk[:3, :3].T + ras_to_ijk[:3, 3]).astype(int)
+        ijk = np.rint(posed(ras_to_ijk, ras_mm)).astype(int)
         inside = ((ijk >= 0) & (ijk < [*run.GetImageData().GetDimensions()[:2], 1])).all(axis=1)  # type: ignore[union-attr]
         return ijk[inside, 1::-1]
 
