@@ -11,14 +11,17 @@ _NOISE_FLOOR = 0.004
 """Of the largest change, so that a run without noise still has a scale."""
 
 
+def cell_sizes(shape: tuple[int, ...]) -> list[int]:
+    """In pixels, in the order to try: a vessel that is lost in the noise of small cells may show in larger ones."""
+    finest = int(np.ceil(np.sqrt(np.prod(shape)) / _MOST_CELLS))
+    return sorted({min(size, max(min(shape) // 16, 1)) for size in (finest, 2 * finest)})
+
+
 class Cells:
     """`changes` is (frames, cells): each cell less its mean and the source's flicker, in units of its noise."""
 
-    def __init__(self, frames: np.ndarray, coarseness: int = 1) -> None:
-        self.size = int(
-            np.clip(coarseness * np.ceil(np.sqrt(frames[0].size) / _MOST_CELLS), 1, max(min(frames.shape[1:]) // 16, 1))
-        )
-        images = binned(frames, self.size)
+    def __init__(self, frames: np.ndarray, size: int) -> None:
+        self.size, images = size, binned(frames, size)
         self.shape = images.shape[1:]
         self.side = float(np.sqrt(images[0].size))
         self.tile = max(round(self.side / _TILES), 2)

@@ -10,9 +10,12 @@ def subtraction(frames: np.ndarray, mask_frames: int, contrast_frame: int) -> np
     return frames[contrast_frame] - frames[:mask_frames].mean(axis=0)
 
 
-def peak_opacification(frames: np.ndarray, mask_frames: int) -> np.ndarray:
-    """Each pixel's highest later value, less the mean of the first `mask_frames`."""
-    return frames[mask_frames:].max(axis=0) - frames[:mask_frames].mean(axis=0)
+def peak_opacification(frames: np.ndarray, mask_frames: int, polarity: int = 1) -> np.ndarray:
+    """Each pixel's highest later value, less the mean of the first `mask_frames`. A `polarity` of -1 takes dark
+    contrast, without a negated copy of the run.
+    """
+    fullest = np.max if polarity > 0 else np.min
+    return polarity * (fullest(frames[mask_frames:], axis=0) - frames[:mask_frames].mean(axis=0))
 
 
 def recursive_filter(

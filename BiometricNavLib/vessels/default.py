@@ -6,7 +6,8 @@ import numpy as np
 
 from BiometricNavLib.progress import Progress
 from BiometricNavLib.vessels import adaptive, leftovers
-from BiometricNavLib.vessels.cells import Cells
+from BiometricNavLib.vessels.cells import Cells, cell_sizes
+from BiometricNavLib.vessels.classic import peak_opacification
 from BiometricNavLib.vessels.curves import bolus_family, half_rise_s
 from BiometricNavLib.vessels.images import binned, dilated, enlarged, regions
 from BiometricNavLib.vessels.learning import guessed_curves, learned_curves
@@ -25,8 +26,8 @@ def default_roadmap(
     """`added` and `removed` are the user's (row, column) samples."""
     progress("Following the anatomy", 0.0)
     run, family, polarity = steadied(acquired), bolus_family(acquired.times_s), POLARITIES[settings.contrast]
-    for coarseness in (1, 2):  # A vessel lost in the noise of single cells may show in larger ones.
-        cells = Cells(run.frames, coarseness)
+    for size in cell_sizes(run.shape):
+        cells = Cells(run.frames, size)
         training = find_training(run, cells, family, polarity, cells.at(added), cells.at(removed), progress)
         if training.polarity:
             break
@@ -48,12 +49,12 @@ def default_roadmap(
         missed_samples=added[~np.isin(cells.at(added), vessels.places)],
     )
     if not training.polarity:
-        return replace(blank, subtraction=_subtraction(acquired.frames, 1, -1))
+        return replace(blank, subtraction=peak_opacification(acquired.frames, 1, -1))
     mask_frames = max(int(np.quantile((vessels.fits > 0.05).argmax(axis=1), 0.05)), 1)
     return replace(
         _drawn(blank, run, cells, training, family, cells.at(added), progress, smooth=settings.smooth),
         contrast="bright" if training.polarity > 0 else "dark",
-        subtraction=_subtraction(acquired.frames, mask_frames, training.polarity),
+        subtraction=peak_opacification(acquired.frames, mask_frames, training.polarity),
         mask_frames=mask_frames,
     )
 
@@ -91,8 +92,3 @@ def _drawn(
         arrival_s=np.where(mask, in_pixels(arrival_s), np.nan),
         curves=learned[np.argsort(half_rise_s(learned, run.times_s))],
     )
-
-
-def _subtraction(frames: np.ndarray, mask_frames: int, polarity: int) -> np.ndarray:
-    later, before = frames[mask_frames:], frames[:mask_frames].mean(axis=0)
-    return later.max(axis=0) - before if polarity > 0 else before - later.min(axis=0)

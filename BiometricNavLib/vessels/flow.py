@@ -16,29 +16,28 @@ _PIXELS_A_DRAW = 8
 """Smoothed pixels that make one independent draw of the noise."""
 
 
-def find_flows(images: np.ndarray, sides: list[int]) -> np.ndarray:
-    """About the mean position, from coarse to fine."""
+def pyramid(frames: np.ndarray, sides: list[int]) -> list[np.ndarray]:
+    """The frames as squares of rising sides, without the finest noise, and without flicker and haze."""
+
+    def resized(images: np.ndarray, side: int) -> np.ndarray:
+        return each(lambda image: cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA), images)
+
+    finest = resized(frames, sides[-1])
+    return [each(lambda image: blurred(image, 0.8) - box_mean(image, _BROAD), resized(finest, side)) for side in sides]
+
+
+def find_flows(levels: list[np.ndarray]) -> np.ndarray:
+    """About the mean position, from the coarsest level of a pyramid to the finest."""
     steps, same = np.diff(np.eye(_NODES), axis=0), np.eye(_NODES)
     membrane = np.kron(steps.T @ steps, same) + np.kron(same, steps.T @ steps)
     priors = np.array([membrane / sd**2 + np.eye(_NODES**2) / _FLOW_SD**2 for sd in _NEIGHBOURS_SDS])
-    flows = np.zeros((len(images), _NODES, _NODES, 2), np.float32)
-    for side, n_steps in zip(sides, (3, 2, 1), strict=False):
-        level = detail(resized(images, side))
+    flows = np.zeros((len(levels[0]), _NODES, _NODES, 2), np.float32)
+    for level, n_steps in zip(levels, (3, 2, 1), strict=False):
         for left in range(n_steps, 0, -1):
             normal, wanted = _equations(level, flows)
-            flows = _likeliest(normal, wanted, priors if left == 1 and side == sides[-1] else priors[-1:]).reshape(
-                flows.shape
-            )
+            is_last = left == 1 and level is levels[-1]
+            flows = _likeliest(normal, wanted, priors if is_last else priors[-1:]).reshape(flows.shape)
     return flows
-
-
-def resized(images: np.ndarray, side: int) -> np.ndarray:
-    return each(lambda image: cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA), images)
-
-
-def detail(images: np.ndarray) -> np.ndarray:
-    """Without the finest noise, and without flicker and haze, which no movement explains."""
-    return each(lambda image: blurred(image, 0.8) - box_mean(image, _BROAD), images)
 
 
 def warped(image: np.ndarray, flow: np.ndarray, order: int = cv2.INTER_LINEAR) -> np.ndarray:

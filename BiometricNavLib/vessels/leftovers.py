@@ -19,9 +19,8 @@ def haze(image: np.ndarray, cells: Cells, training: Training, added: np.ndarray)
     samples = samples.only(
         (samples.strengths >= 0.4 * np.quantile(samples.strengths, 0.9)) | np.isin(samples.places, added)
     )
-    radius = cross_sections(cells, samples.places, training.polarity * training.background.gauges(samples.fits))[
-        0
-    ].max()
+    gauges = training.polarity * training.background.gauges(samples.fits)
+    radius = cross_sections(cells, samples.places, gauges)[0].max()
     if 5.6 * radius + 10 > min(cells.shape):
         return np.zeros_like(image)
     small, side = binned(image, cells.size), 2 * round(1.4 * radius) + 5

@@ -93,10 +93,10 @@ def _distinct(frames: np.ndarray) -> np.ndarray:
     """The numbers of the frames, less the repeats that a recorder adds to a noisy run."""
     stride = 1 + min(frames.shape[1:]) // 64
     same = (frames[1:, ::stride, ::stride] == frames[:-1, ::stride, ::stride]).mean(axis=(1, 2))
-    is_new = np.r_[True, same < 1]
-    return np.flatnonzero(
-        is_new | (is_new.sum() < MIN_FRAMES) | (np.median(same[same < 1] if is_new[1:].any() else 1) > 0.5)
-    )
+    if (same == 1).all() or np.median(same[same < 1]) > 0.5:  # Without noise, equal frames are real.
+        return np.arange(len(frames))
+    repeats = [number for number in np.flatnonzero(same == 1) + 1 if np.array_equal(frames[number], frames[number - 1])]
+    return np.delete(np.arange(len(frames)), repeats if len(frames) - len(repeats) >= MIN_FRAMES else [])
 
 
 def _checked_times_s(n_frames: int, frame_rate_hz: float | None, times_s: ArrayLike | None) -> np.ndarray:

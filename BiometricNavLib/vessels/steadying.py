@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from BiometricNavLib.vessels.flow import aligned, detail, find_flows, resized, warped
+from BiometricNavLib.vessels.flow import aligned, find_flows, pyramid, warped
 from BiometricNavLib.vessels.images import blurred, robust_sd
 from BiometricNavLib.vessels.run import Run
 
@@ -19,9 +19,9 @@ def steadied(run: Run) -> Run:
     """The run with its anatomy where the first frame shows it. Without movement, it is the same run."""
     if not (sides := [side for side in _SIDES if side <= min(run.shape)]):
         return run
-    small = resized(run.frames, sides[-1])
-    flows = find_flows(small, sides)
-    share, gain = _moving_share(detail(small), flows)
+    levels = pyramid(run.frames, sides)
+    flows = find_flows(levels)
+    share, gain = _moving_share(levels[-1], flows)
     if gain < _LEAST_GAIN:
         return run
     courses, sizes, _ = np.linalg.svd(flows.reshape(len(flows), -1), full_matrices=False)
@@ -49,9 +49,8 @@ def _moving_share(images: np.ndarray, flows: np.ndarray) -> tuple[np.ndarray, fl
     left = seen - 2 * share * shared + share**2 * expected
     # Where much else happens, as on a vessel, the estimate is poor, and it is likeliest that everything follows.
     doubt = 2 * np.maximum(left, 0) + floor / 2
-    return np.clip((1.2 * shared + doubt) / (expected + doubt), 0, 1), float(
-        np.log((seen + floor) / (left + floor)).mean()
-    )
+    gain = float(np.log((seen + floor) / (left + floor)).mean())
+    return np.clip((1.2 * shared + doubt) / (expected + doubt), 0, 1), gain
 
 
 def _mask(frames: np.ndarray, flows: np.ndarray) -> np.ndarray:

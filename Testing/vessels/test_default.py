@@ -12,6 +12,7 @@ from BiometricNavLib.simulation.angiogram import AngiogramSettings, simulate_ang
 from BiometricNavLib.vessels.classic import approximate_matched_filter, peak_opacification
 from BiometricNavLib.vessels.enhance import NoContrastWarning, vessel_roadmap
 from BiometricNavLib.vessels.measures import full_width
+from BiometricNavLib.vessels.run import prepare_run
 from Testing.vessels.runs import CURVES, gamma_variate, ideal_matched, make_run
 
 EARLY_TUBES = ((0.3, 6, 20, 0.0), (0.7, 4, 20, 0.3))
@@ -114,6 +115,14 @@ def test_a_thin_vessel_near_the_noise_keeps_its_width():
 
 def test_frames_stored_twice_give_the_same_image(truth):
     np.testing.assert_allclose(bn.enhance_vessels(truth.frames.repeat(2, axis=0), 8), bn.enhance_vessels(truth.frames))
+
+
+def test_a_frame_that_differs_from_the_last_in_one_pixel_is_no_repeat():
+    frames = np.random.default_rng(0).normal(size=(5, 128, 128))
+    frames[2] = frames[4] = frames[3] = frames[1]
+    frames[3:, 1, 1] += 1
+    frames = np.vstack([frames, -frames[:2]])
+    assert prepare_run(frames, 1, None, 1, linear=False).times_s.tolist() == [0, 1, 3, 5, 6]
 
 
 def test_a_sac_on_a_vessel_keeps_its_brightness():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from BiometricNavLib.vessels.flow import find_flows
+from BiometricNavLib.vessels.flow import find_flows, pyramid
 from BiometricNavLib.vessels.run import prepare_run
 from BiometricNavLib.vessels.steadying import steadied
 from Testing.vessels.runs import make_run
@@ -23,7 +23,7 @@ def moved(down, across, noise=1.0):
 
 
 def test_a_shift_is_measured_to_a_tenth_of_a_pixel():
-    flows = find_flows(moved(*MOVES["shift"]).frames, [48, 96])
+    flows = find_flows(pyramid(moved(*MOVES["shift"]).frames, [48, 96]))
     shifts_px = np.median(flows - flows[0], axis=(1, 2)) * SHAPE[::-1]
     np.testing.assert_allclose(shifts_px, np.outer(COURSE, [-2, 3]), atol=0.1)
 
