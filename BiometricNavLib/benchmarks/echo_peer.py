@@ -49,10 +49,11 @@ class EchoPeer:
         self.digitizer = Server(loop, Handlers(IgtlParser, lambda *_: None))
         self.scanner = Server(loop, Handlers(IgtlParser, self._on_answer))
 
-    def send(self, chore: Callable[[int], None]) -> None:
+    def send(self, chore: Callable[[int], None], part: slice = slice(None)) -> None:
         """Keep to the schedule, whether or not answers come. `chore` is given the number sent, 30 times a second."""
-        start_s = chore_due_s = time.perf_counter()
-        for number in range(len(self.timings.sent_s)):
+        numbers, chore_due_s = range(len(self.timings.sent_s))[part], time.perf_counter()
+        start_s = chore_due_s - numbers.start / self._rate_hz
+        for number in numbers:
             echo = Echo(self._echoes[number % len(self._echoes)], 0, _FIRST_STAMP_S + number / self._rate_hz, number)
             self._loop.poll(0)
             while (wait_s := start_s + number / self._rate_hz - time.perf_counter()) > 0:
@@ -65,9 +66,9 @@ class EchoPeer:
             self.timings.sent_s[number] = time.perf_counter()
             self.digitizer.send(message)
 
-    def await_last_answer(self) -> None:
+    def await_answer(self, number: int = -1) -> None:
         give_up_s = time.perf_counter() + _LAST_ANSWER_S
-        while np.isnan(self.timings.answered_s[-1]) and time.perf_counter() < give_up_s:
+        while np.isnan(self.timings.answered_s[number]) and time.perf_counter() < give_up_s:
             self._loop.poll(0.01)
 
     def _on_answer(self, _: Connection, message: Message, arrival_time_s: float) -> None:

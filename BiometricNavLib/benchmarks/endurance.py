@@ -47,7 +47,7 @@ def measure(
                     progress("Measuring endurance", n_sent / n_echoes)
 
             peer.send(chore)
-            peer.await_last_answer()
+            peer.await_answer()
         trial = Trial(peer.timings, count_unrecorded(path, peer.timings))
     tenths = slice(n_echoes // 10), slice(-(n_echoes // 10), None)
     n_readings = max(len(resident_mb) // 10, 1)

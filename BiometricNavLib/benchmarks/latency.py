@@ -74,7 +74,7 @@ def trial(
                 worker.poll()
 
         peer.send(chore)
-        peer.await_last_answer()
+        peer.await_answer()
     return Trial(peer.timings, count_unrecorded(record_path, peer.timings) if record_path else 0)
 
 

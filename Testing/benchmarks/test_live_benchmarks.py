@@ -55,7 +55,7 @@ def test_the_peer_times_exactly_the_echoes_that_the_engine_answered(tmp_path, ta
     with engine_and_peer(table, tmp_path / "r.bnav", some_blank, 200, 0.5) as (engine, peer):
         peer.send(lambda _: engine.poll())
         engine.wait(lambda: engine.status.n_echoes == 100)
-        peer.await_last_answer()
+        peer.await_answer()
     with open_record(tmp_path / "r.bnav") as record:
         track = record.positions
     answered = np.isfinite(peer.timings.answered_s)
