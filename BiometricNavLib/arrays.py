@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.errors import InputError
 
+_EXTREME = 1e30
+"""Past any quantity here, yet within what single precision holds."""
+
 
 class Shots(Protocol):
     """Echoes as (shots, samples), in memory or on disk. Index it with a slice or with rising shot numbers."""
@@ -19,9 +22,14 @@ class Shots(Protocol):
 
 
 def numeric_array(name: str, value: ArrayLike) -> np.ndarray:
-    """Return `value` as an array of real or complex numbers, in its own type where it has one."""
+    """Return `value` as an array of real or complex numbers, in its own type where it has one.
+
+    What a masked array hides becomes NaN.
+    """
     try:
         array = np.asarray(value)
+        if hasattr(value, "mask") and np.ma.is_masked(value):  # numpy.ma is slow to import.
+            array = np.where(np.ma.getmaskarray(value), np.nan, array)
         if array.dtype.kind == "O":
             array = array.astype(float)
     except (ValueError, TypeError) as error:
@@ -42,8 +50,10 @@ def real_array(name: str, value: ArrayLike) -> np.ndarray:
 def positive_number(name: str, value: Any) -> float:
     try:
         number = float(value)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         number = math.nan
-    if not 0 < number < math.inf:
+    if isinstance(value, bool) or not 0 < number < math.inf:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
+    if not 1 / _EXTREME <= number <= _EXTREME:
+        raise InputError(f"{name} must lie between {1 / _EXTREME:g} and {_EXTREME:g}, not {number:g}.")
     return number
