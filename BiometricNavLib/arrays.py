@@ -29,7 +29,7 @@ def numeric_array(name: str, value: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(value)
         if hasattr(value, "mask") and np.ma.is_masked(value):  # numpy.ma is slow to import.
-            array = np.where(np.ma.getmaskarray(value), np.nan, array)
+            array = np.where(value.mask, np.nan, array)
         if array.dtype.kind == "O":
             array = array.astype(float)
     except (ValueError, TypeError) as error:
