@@ -14,6 +14,7 @@ from BiometricNavLib.errors import InputError
 if TYPE_CHECKING:
     from BiometricNavLib.devices.profile import Profile
 
+_PRESSES_TO_GIVE_UP = 3
 _BURST_S = 0.5  # A burst of echoes outruns TCP's acknowledgements, and --scanner still gets an answer to each.
 
 
@@ -78,6 +79,8 @@ def run(options: Namespace) -> None:
         if interrupted():
             raise KeyboardInterrupt
         with printer() as write, Engine(profile, options.record, table=table, resume=options.resume) as engine:
+            if writer := engine.live.journal.record:
+                writer.keep_waiting = _until_given_up(write, interrupted)
             if plane is not None and engine.live.scanner:
                 engine.live.scanner.patience_s = _BURST_S
                 engine.command("set_plane", plane_to_organ=plane)
@@ -86,9 +89,22 @@ def run(options: Namespace) -> None:
             Operator(engine, write, commands, options.wait, options.duration).run(interrupted)
 
 
+def _until_given_up(write: Callable[[str], None], interrupted: Callable[[], int]) -> Callable[[str], bool]:
+    n_before = None
+
+    def keep_waiting(advice: str) -> bool:
+        nonlocal n_before
+        if n_before is None:
+            n_before = interrupted()
+            write(f"{advice} To give them up, press Ctrl-C {_PRESSES_TO_GIVE_UP} more times.\n")
+        return interrupted() < n_before + _PRESSES_TO_GIVE_UP
+
+    return keep_waiting
+
+
 @contextmanager
-def _deferred_signals() -> Iterator[Callable[[], bool]]:
-    """Stopping between two echoes, and never while the record opens or closes, leaves it complete."""
+def _deferred_signals() -> Iterator[Callable[[], int]]:
+    """Counts them. Stopping between two echoes, and never while the record opens or closes, leaves it complete."""
     received: list[int] = []
     handlers: dict[str, Any] = dict.fromkeys(
         ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"), lambda number, _: received.append(number)
@@ -99,7 +115,7 @@ def _deferred_signals() -> Iterator[Callable[[], bool]]:
         del numbers[signal.SIGHUP]
     before = {number: signal.signal(number, handler) for number, handler in numbers.items()}
     try:
-        yield lambda: bool(received)
+        yield lambda: len(received)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

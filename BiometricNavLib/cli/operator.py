@@ -60,7 +60,7 @@ class Operator:
         self._end_s = math.inf
         self._ready_s, self._printed_s = time.perf_counter(), 0.0
 
-    def run(self, interrupted: Callable[[], bool]) -> None:
+    def run(self, interrupted: Callable[[], int]) -> None:
         engine = self._engine
         if sys.stdin and sys.stdin.isatty():
             threading.Thread(target=self._read_typed, daemon=True).start()
@@ -68,7 +68,7 @@ class Operator:
         self._say("Running; Ctrl-C stops.")
         for text in engine.live.journal.alarms.values():
             self._say(f"ALARM: {text}")
-        engine.run(lambda: interrupted() or self._is_done())
+        engine.run(lambda: interrupted() > 0 or self._is_done())
         status = engine.status()
         self._say(f"{status.n_echoes:,} echoes, {status.n_planes:,} planes sent, {status.n_readouts:,} readouts.")
         if (heat := status.temperature) and math.isfinite(heat["running_peak_c"]):

@@ -15,7 +15,13 @@ from BiometricNavLib.link.child import TIMEOUT_S, ChildProcess, unwrap
 
 _COMMAND_TIMEOUT_S = 10.0
 _CLOSING_S = 15.0  # Long enough to write out a full queue.
+_HUNG_S = 2.0
+_HOPELESS_S = 1.0
 SILENT_S = 0.5
+_STILL_STORING = (
+    "The engine has stopped, but the end of its record waits in memory for the disk. Free some space, leave the record "
+    "where it is, and keep the computer on: the engine then completes it in the background."
+)
 
 
 class EngineProcess(ChildProcess):
@@ -35,6 +41,7 @@ class EngineProcess(ChildProcess):
         self.on_event: Callable[[dict[str, Any]], None] = lambda _: None
         self._outcome: dict[str, Any] | None = None
         self._expects_outcome = self._has_ended = False
+        self._records, self._heard_s = record_path is not None, math.inf
         path = None if record_path is None else os.fspath(record_path)
         settings = {
             "profile": profile.to_dict(),
@@ -60,9 +67,26 @@ class EngineProcess(ChildProcess):
 
     def command(self, name: str, /, **arguments: Any) -> None:
         """Run a method of the engine's `Controls` or `Workflow`. On return, `status` shows its effect."""
-        self.wait_ready()
+        try:
+            self.require_answer()
+        except DeviceError:
+            self.tell(
+                command=name, arguments=arguments, expires_s=0
+            )  # If it wakes, it obeys only what stops something.
+            raise
         expires_s = time.perf_counter() + _COMMAND_TIMEOUT_S
         self._hear({"status": self.ask(_COMMAND_TIMEOUT_S, command=name, arguments=arguments, expires_s=expires_s)})
+
+    def require_answer(self) -> None:
+        """Raise if the engine has hung: at once, if it has been silent for long already."""
+        self.wait_ready()
+        self.poll()
+        silent_s = max(time.perf_counter() - self._heard_s, 0)
+        try:
+            self.ask(max(_HUNG_S - silent_s, 0))
+        except DeviceError:
+            self.check()
+            raise DeviceError("The engine is not answering. Try again, or end the procedure.") from None
 
     def wait_for_task(self, timeout_s: float = 20 * TIMEOUT_S) -> dict[str, Any]:
         """Wait until the task under way has ended. Return its result, or raise its error."""
@@ -86,10 +110,25 @@ class EngineProcess(ChildProcess):
         if self.failure and not (exception[0] or was_known):
             raise DeviceError(self.failure)
 
-    def close(self, grace_s: float = _CLOSING_S) -> None:
-        """Afterwards `failure` says what went wrong, such as a record that could not be finished."""
-        super().close(grace_s)
+    def close(self, grace_s: float = _CLOSING_S, *, spare: bool = False) -> None:
+        """Afterwards `failure` says what went wrong. An engine that still has data to store is left to do so."""
+        if self.greeting and not self._has_ended:
+            spare = self._has_let_go_of_devices(grace_s)
+            grace_s = grace_s if spare and self._status.recording == self._records else _HOPELESS_S
+        super().close(grace_s, spare=spare)
+        if spare and self.running:
+            self.failure = _STILL_STORING
         self._forget_status()
+
+    def _has_let_go_of_devices(self, timeout_s: float) -> bool:
+        """Ask it to stop. It closes this link with the others, and only its record after that."""
+        try:
+            self.require_answer()
+            self.tell(stop=True)
+            self.wait(lambda: not self._control.connections, timeout_s)
+        except DeviceError:
+            return False
+        return True
 
     def _forget_status(self) -> None:
         """Counts and settings stay, for whoever sums up."""
@@ -98,12 +137,13 @@ class EngineProcess(ChildProcess):
         self._status = replace(ended, reason="", gate_armed=False, task="", collecting=False)
 
     def _hear(self, message: dict[str, Any]) -> None:
-        if "status" not in message:
-            if message.get("event") == "task":
+        self._heard_s = time.perf_counter()
+        if "event" in message:
+            if message["event"] == "task":
                 self._outcome = message
-            elif message.get("event") == "action" and "task" in message:
+            elif message["event"] == "action" and "task" in message:
                 self._outcome, self._expects_outcome = None, True
             self.on_event(message)
-        elif message["status"]["number"] > self._status.number:  # A reply can overtake a waiting report.
+        elif message.get("status", {}).get("number", 0) > self._status.number:  # A reply can overtake a report.
             self._status = Status(**message["status"])
             self.on_status(self._status)

@@ -148,8 +148,8 @@ class ChildProcess:
         self._control.close()
         self._child.kill()
 
-    def close(self, grace_s: float = 2.0) -> None:
-        """Let the child finish for `grace_s`, then end it."""
+    def close(self, grace_s: float = 2.0, *, spare: bool = False) -> None:
+        """Let the child finish for `grace_s`, then end it; or with `spare`, leave it `running`."""
         if self._closed:
             return
         self._closed = True
@@ -159,8 +159,9 @@ class ChildProcess:
                 with suppress(subprocess.TimeoutExpired):
                     self._child.wait(grace_s)
             finally:
-                self._child.kill()
-                self.failure = self._ending() if self._child.wait() else ""
+                if not (spare and self.running):
+                    self._child.kill()
+                    self.failure = self._ending() if self._child.wait() else ""
 
     def _on_message(self, _: Connection, message: dict[str, Any], __: float) -> None:
         self._n_heard += 1

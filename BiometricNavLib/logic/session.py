@@ -92,6 +92,7 @@ class Session:
     def prescribe(self, plane_to_organ: np.ndarray) -> None:
         """Send the plane through the connector, and wait for the engine to take or refuse it."""
         assert self._link is not None
+        self._engine.require_answer()
         self._events.pop("set_plane", None)
         self._link.send_plane(plane_to_organ)
 
@@ -114,7 +115,7 @@ class Session:
         self._reports.append(status)
 
     def _on_event(self, event: dict[str, Any]) -> None:
-        if event.get("event") == "task":
+        if event["event"] == "task":
             self._events["task"] = event
-        elif event.get("event") == "action":
+        elif event["event"] == "action":
             self._events[event["command"]] = event

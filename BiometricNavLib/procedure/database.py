@@ -2,17 +2,21 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from BiometricNavLib import __version__
 from BiometricNavLib.atomic import as_path
 from BiometricNavLib.errors import RecordError
+from BiometricNavLib.procedure.inserting import insert_row
 from BiometricNavLib.procedure.schema import APPLICATION_ID, FORMAT_VERSION, PAGE_BYTES, ROW_TYPES
 
 PathLike = str | os.PathLike[str]
 
+_CHECKPOINT_BYTES = 4 << 20
 _LATEST = [
     "max(start_s) AS time_s FROM runs",
     "max(time_s) FROM versions",
@@ -140,10 +144,22 @@ def time_by_wall_clock(connection: sqlite3.Connection, unix_s: float) -> float:
     return max(unix_s + last[0], connection.execute(END_TIME_QUERY).fetchone()[0]) if last else 0.0
 
 
+def start_run(connection: sqlite3.Connection) -> tuple[int, float]:
+    """Return the new run's id and its offset from perf_counter to the record's time axis."""
+    if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
+        raise sqlite3.OperationalError("it must be on a local disk")
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA checkpoint_fullfsync = ON")  # On macOS a plain fsync leaves data in the drive's cache.
+    connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // PAGE_BYTES}")
+    connection.execute(f"PRAGMA journal_size_limit = {4 * _CHECKPOINT_BYTES}")
+    counter_s, unix_s = time.perf_counter(), time.time()
+    start_s = time_by_wall_clock(connection, unix_s)
+    return insert_row(connection, "runs", None, start_s, start_s - counter_s, unix_s, __version__), start_s - counter_s
+
+
 def end_last_run(connection: sqlite3.Connection, how: str) -> None:
-    connection.execute(
-        "INSERT INTO endings (id, how) SELECT id, ? FROM runs WHERE id NOT IN (SELECT id FROM endings)", (how,)
-    )
+    for (run,) in connection.execute("SELECT id FROM runs WHERE id NOT IN (SELECT id FROM endings)").fetchall():
+        insert_row(connection, "endings", run, how)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure import database
 from BiometricNavLib.procedure.catalogue import CONTENT
-from BiometricNavLib.procedure.lanes import insert_version
+from BiometricNavLib.procedure.inserting import insert_version
 from BiometricNavLib.procedure.record import Record, open_record
 from BiometricNavLib.procedure.rows import Version
 from BiometricNavLib.procedure.storable import to_json

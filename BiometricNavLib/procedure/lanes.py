@@ -7,15 +7,15 @@ by one of the two.
 import math
 import sqlite3
 import time
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from BiometricNavLib.procedure.database import transaction
+from BiometricNavLib.procedure.inserting import insert_block, insert_row, insert_version
 from BiometricNavLib.procedure.outline import outline_of_all
-from BiometricNavLib.procedure.schema import DIMENSIONS, LAYOUT, ROW_TYPES, TABLES, row_packer
+from BiometricNavLib.procedure.schema import DIMENSIONS, LAYOUT, ROW_TYPES, row_packer
 
 # These bound what the writing thread joins and frees in one go, and so how long it holds the interpreter lock.
 _BLOCK_BYTES = 256 << 10
@@ -100,18 +100,8 @@ class Lane:
         last_id, end_s = overflow.end
         if last_id > self.committed_id:
             count, first_id = last_id - self.committed_id, self.committed_id + 1
-            _insert(
-                self.connection,
-                "gaps",
-                None,
-                self.name,
-                count,
-                overflow.start_s,
-                end_s,
-                overflow.cause,
-                first_id,
-                last_id,
-            )
+            gap = self.name, count, overflow.start_s, end_s, overflow.cause, first_id, last_id
+            insert_row(self.connection, "gaps", None, *gap)
             self.committed_id, overflow.start_s = last_id, end_s
         if ended:
             del self.queue[0]
@@ -122,7 +112,7 @@ class Lane:
                 self._insert(item)
 
     def _insert(self, item: Item) -> None:
-        _insert(self.connection, self.name, item[0], *item[2])
+        insert_row(self.connection, self.name, item[0], *item[2])
 
 
 class VersionLane(Lane):
@@ -131,10 +121,10 @@ class VersionLane(Lane):
 
 
 class GapLane(Lane):
-    """Every lane adds to this table, so the database numbers its rows."""
+    """Every lane adds to this table, so its rows are numbered as they are stored."""
 
     def _insert(self, item: Item) -> None:
-        _insert(self.connection, self.name, None, *item[2])
+        insert_row(self.connection, self.name, None, *item[2])
 
 
 class StreamLane(Lane):
@@ -174,21 +164,9 @@ class StreamLane(Lane):
                 headers = np.frombuffer(rows, ROW_TYPES[self.name])
                 # A running maximum can be searched even if times were given out of order.
                 latest_s = float(np.fmax.reduce(headers["time_s"], initial=latest_s))
-                payload = _insert_payload(self.connection, b"".join([item[3] for item in block]))
-                _insert(
-                    self.connection,
-                    "blocks",
-                    None,
-                    self.name,
-                    first_row,
-                    len(block),
-                    block[-1][0],
-                    latest_s,
-                    payload,
-                    zlib.crc32(rows),
-                    outline_of_all(headers) if self.name == "echoes" else b"",
-                    rows,
-                )
+                place = self.name, first_row, len(block), block[-1][0], latest_s
+                outline = outline_of_all(headers) if self.name == "echoes" else b""
+                insert_block(self.connection, place, outline, rows, b"".join([item[3] for item in block]))
                 first_row += len(block)
                 batch = batch[len(block) :]
         self._latest_s = latest_s
@@ -203,27 +181,3 @@ def _leading(items: list[Any], limit_bytes: int) -> list[Item]:
         if count and limit_bytes < 0:
             return items[:count]
     return items
-
-
-_INSERTS = {
-    table: f"INSERT INTO {table} VALUES (?, {tag}{', ?' * len(columns.split(','))})"
-    for tag, (table, columns) in enumerate(TABLES.items())
-}
-
-
-def _insert(connection: sqlite3.Connection, table: str, *values: Any) -> None:
-    connection.execute(_INSERTS[table], values)
-
-
-def insert_version(connection: sqlite3.Connection, version_id: int | None, row: tuple[Any, ...], data: bytes) -> None:
-    _insert(connection, "versions", version_id, *row, _insert_payload(connection, data))
-
-
-def _insert_payload(connection: sqlite3.Connection, data: bytes) -> int:
-    """Store bytes through a blob handle: binding them as a parameter would copy them under the interpreter lock."""
-    insert = "INSERT INTO payloads (crc32, data) VALUES (?, zeroblob(?))"
-    payload = connection.execute(insert, (zlib.crc32(data), len(data))).lastrowid
-    assert payload is not None
-    with connection.blobopen("payloads", "data", payload) as blob:
-        blob.write(data)
-    return payload

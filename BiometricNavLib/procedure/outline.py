@@ -1,5 +1,7 @@
 """A summary of each block of echoes, stored beside it, so that a long track is plotted without being read."""
 
+import zlib
+
 import numpy as np
 
 from BiometricNavLib.procedure.schema import MAX_COMPONENTS
@@ -28,13 +30,21 @@ def outline_of_each(rows: np.ndarray) -> np.ndarray:
 
 
 def outline_of_all(rows: np.ndarray) -> bytes:
-    """One entry for them together, or none. The writing thread calls this, so it is brief."""
+    """One entry for them together and its checksum, or nothing. The writing thread calls this, so it is brief."""
     if not (tracked := rows["components"] > 0).any():
         return b""
     rows = rows[tracked]
     values, counts = _values(rows), (len(rows), *map(np.count_nonzero, (rows["valid"], rows["gate_open"])))
     entry = rows["time_s"][len(rows) // 2], *counts, np.fmin.reduce(values), np.fmax.reduce(values)
-    return np.array(entry, OUTLINE_TYPE).tobytes()
+    packed = np.array(entry, OUTLINE_TYPE).tobytes()
+    return packed + zlib.crc32(packed).to_bytes(4)
+
+
+def stored_outline(entries: list[bytes]) -> np.ndarray:
+    """From what `outline_of_all` gave. Raises ValueError if any is damaged."""
+    if not all(isinstance(each, bytes) and zlib.crc32(each[:-4]) == int.from_bytes(each[-4:]) for each in entries):
+        raise ValueError("a summary of its track fails its checksum")
+    return np.frombuffer(b"".join(each[:-4] for each in entries), OUTLINE_TYPE)
 
 
 def _values(rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Read a procedure record, also while the engine writes it."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -24,7 +25,7 @@ class Record:
 
     def __init__(self, path: database.PathLike) -> None:
         self._source = Source(path)
-        self._query = self._source.query
+        self._query, self._rows = self._source.query, self._source.rows
         self.path = self._source.path
 
     @property
@@ -55,13 +56,12 @@ class Record:
 
     @property
     def gaps(self) -> list[Gap]:
-        sql = "SELECT stream, count, start_s, end_s, cause, first_id, last_id FROM gaps ORDER BY start_s, id"
-        return [Gap(*row) for row in self._query(sql)]
+        return [Gap(*row[1:]) for row in self._rows("gaps", "1 ORDER BY start_s, id")]
 
     @property
     def runs(self) -> list[Run]:
-        sql = "SELECT id, start_s, offset_s, start_unix_s, software, how FROM runs LEFT JOIN endings USING (id)"
-        return [Run(*row) for row in self._query(f"{sql} ORDER BY id")]
+        endings = dict(self._rows("endings", "1"))
+        return [Run(*row, ending=endings.get(row[0])) for row in self._rows("runs", "1 ORDER BY id")]
 
     @property
     def duration_s(self) -> float:
@@ -86,37 +86,31 @@ class Record:
 
     def events(self, kind: str | None = None) -> list[Event]:
         """All events, or those of one kind, in order of time."""
-        rows = self._select("id, time_s, kind, details", "events", kind=kind)
-        return [Event(event_id, time_s, kind, self._source.parsed(details)) for event_id, time_s, kind, details in rows]
+        return list(map(_event, self._select("events", kind=kind)))
 
     def event_at(self, kind: str, time_s: float) -> Event | None:
         """The newest event of a kind by `time_s`."""
-        rows = self._query(
-            f"SELECT id, time_s, details FROM events WHERE kind = ? AND {_NEWEST_BY}", kind, float(time_s)
-        )
-        return next(
-            (Event(event_id, at_s, kind, self._source.parsed(details)) for event_id, at_s, details in rows), None
-        )
+        return next(map(_event, self._rows("events", f"kind = ? AND {_NEWEST_BY}", kind, float(time_s))), None)
 
     def versions(self, kind: str | None = None, name: str | None = None) -> list[Version]:
         """All versions, or those of one kind or object, in order of time."""
-        return [Version(*row) for row in self._select("id, time_s, kind, name", "versions", kind=kind, name=name)]
+        return [Version(*row[:4]) for row in self._select("versions", kind=kind, name=name)]
 
     def version_at(self, kind: str, name: str, time_s: float) -> Version | None:
         """An object's newest version by `time_s`."""
-        sql = f"SELECT id, time_s, kind, name FROM versions WHERE kind = ? AND name = ? AND {_NEWEST_BY}"
-        return next((Version(*row) for row in self._query(sql, kind, name, float(time_s))), None)
+        rows = self._rows("versions", f"kind = ? AND name = ? AND {_NEWEST_BY}", kind, name, float(time_s))
+        return next((Version(*row[:4]) for row in rows), None)
 
-    def _select(self, columns: str, table: str, **wanted: str | None) -> list[Any]:
+    def _select(self, table: str, **wanted: str | None) -> list[Any]:
         given = {column: value for column, value in wanted.items() if value is not None}
         condition = " AND ".join(f"{column} = ?" for column in given) or "1"
-        return self._query(f"SELECT {columns} FROM {table} WHERE {condition} ORDER BY time_s, id", *given.values())
+        return self._rows(table, f"{condition} ORDER BY time_s, id", *given.values())
 
     def payload(self, version_id: int) -> Any:
         """A version's bytes or dictionary."""
-        for is_json, payload_id in self._query("SELECT is_json, payload FROM versions WHERE id = ?", int(version_id)):
+        for *_, is_json, payload_id in self._rows("versions", "id = ?", int(version_id)):
             data = self._source.payload(payload_id)
-            return self._source.parsed(data) if is_json else data
+            return json.loads(data) if is_json else data
         raise RecordError(f"{self.path} holds no version {version_id}.")
 
     def at(self, time_s: float) -> Moment:
@@ -185,6 +179,11 @@ class Record:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _event(row: tuple[Any, ...]) -> Event:
+    event_id, time_s, kind, details = row
+    return Event(event_id, time_s, kind, json.loads(details))
 
 
 def open_record(path: database.PathLike) -> Record:

@@ -6,11 +6,12 @@ writing thread store hundreds of items without running Python code for each.
 
 import sqlite3
 import struct
+import zlib
 from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"BNav")
 PAGE_BYTES = 16384
 MAX_COMPONENTS = 6
@@ -18,14 +19,14 @@ UNKNOWN = -1
 """Stands for None in a trigger count, a line number or a table id."""
 
 TABLES = {
-    "runs": "start_s REAL, offset_s REAL, start_unix_s REAL, software TEXT",
-    "endings": "how TEXT",  # its id is the run's
+    "runs": "start_s REAL, offset_s REAL, start_unix_s REAL, software TEXT, crc32 INT",
+    "endings": "how TEXT, crc32 INT",  # its id is the run's
     "payloads": "crc32 INT, data BLOB",
     "blocks": "stream TEXT, first_row INT, count INT, last_id INT, latest_s REAL, payload INT, crc32 INT, "
     "outline BLOB, rows BLOB",
-    "versions": "time_s REAL, kind TEXT, name TEXT, is_json INT, payload INT",
-    "events": "time_s REAL, kind TEXT, details TEXT",
-    "gaps": "stream TEXT, count INT, start_s REAL, end_s REAL, cause TEXT, first_id INT, last_id INT",
+    "versions": "time_s REAL, kind TEXT, name TEXT, is_json INT, payload INT, crc32 INT",
+    "events": "time_s REAL, kind TEXT, details TEXT, crc32 INT",
+    "gaps": "stream TEXT, count INT, start_s REAL, end_s REAL, cause TEXT, first_id INT, last_id INT, crc32 INT",
 }
 """Each also starts with `id`, and with `tag`: its place in this list, by which a damaged file's rows are sorted."""
 
@@ -74,6 +75,12 @@ ROW_TYPES = {
     "images": np.dtype(_COMMON + _IMAGE + _FLAGS),  # the name follows the pixels in the payload
 }
 DIMENSIONS = {"echoes": 1, "readouts": 2, "images": 3}
+
+
+def checksum(*fields: Any, data: bytes = b"") -> int:
+    """Every number counts as a float, since SQLite may return it as another type than it was given."""
+    plain = [each if each is None or isinstance(each, str | bytes) else float(each) + 0.0 for each in fields]
+    return zlib.crc32(data, zlib.crc32(ascii(plain).encode()))
 
 
 def row_packer(stream: str) -> struct.Struct:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from BiometricNavLib.procedure.outline import OUTLINE_TYPE, outline_of_each
+from BiometricNavLib.procedure.outline import outline_of_each, stored_outline
 from BiometricNavLib.procedure.rows import (
     ImageHeaders,
     PositionRow,
@@ -48,7 +48,10 @@ class Echoes(Stream[StoredEcho]):
         sql = "SELECT outline FROM blocks WHERE stream = ? AND first_row >= ? AND first_row < ? ORDER BY first_row"
         for row in range(start, stop, _OUTLINED_PER_QUERY):
             entries = self._source.query(sql, self.name, row, min(row + _OUTLINED_PER_QUERY, stop))
-            yield np.frombuffer(b"".join(entry for (entry,) in entries), OUTLINE_TYPE)
+            try:
+                yield stored_outline([entry for (entry,) in entries])
+            except ValueError as error:
+                raise self._source.damaged(error) from None
         yield from self._view(stop, self._rows.stop).outline()
 
     def _tracked(self, components: int) -> Iterator[dict[str, np.ndarray]]:

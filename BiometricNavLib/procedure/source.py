@@ -1,13 +1,12 @@
 """Read-only queries on a record's file, each finished at once so that it never holds up the writer."""
 
-import json
 import sqlite3
-import zlib
 from typing import Any
 
 from BiometricNavLib.errors import RecordError
 from BiometricNavLib.procedure import database
 from BiometricNavLib.procedure.salvage import salvage
+from BiometricNavLib.procedure.schema import checksum
 
 
 class DamagedError(RecordError):
@@ -18,6 +17,7 @@ class Source:
     def __init__(self, path: database.PathLike) -> None:
         self.path = database.real_path(path)
         self.salvaged = False
+        self._sound_tables: set[str] = set()
         with database.record_errors("open", path):
             try:
                 self.connection = self._connect()
@@ -46,20 +46,26 @@ class Source:
                     raise self.damaged("a page is garbled") from error
                 raise
 
+    def rows(self, table: str, condition: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        """The id and the values of rows that `insert_row` stored."""
+        if table not in self._sound_tables:
+            # A checksum cannot vouch for a row that a damaged index hides.
+            if self.query(f"PRAGMA integrity_check({table})") != [("ok",)]:
+                raise self.damaged(f"its {table} do not match their index")
+            self._sound_tables.add(table)
+        found = self.query(f"SELECT * FROM {table} WHERE {condition}", *parameters)
+        if any(checksum(row[0], *row[2:-1]) != row[-1] for row in found):
+            raise self.damaged(f"one of its {table} fails its checksum")
+        return [(row[0], *row[2:-1]) for row in found]
+
     def payload(self, payload_id: int) -> bytes:
         found = self.query("SELECT data, crc32 FROM payloads WHERE id = ?", payload_id)
-        return self.checked(*found[0] if found else (None, 0))
+        return self.checked(*found[0] if found else (None, 0), payload_id)
 
-    def checked(self, data: bytes | None, crc32: int) -> bytes:
-        if not isinstance(data, bytes) or zlib.crc32(data) != crc32:
+    def checked(self, data: bytes | None, crc32: int, *fields: Any) -> bytes:
+        if not isinstance(data, bytes) or checksum(*fields, data=data) != crc32:
             raise self.damaged("a part fails its checksum")
         return data
 
     def damaged(self, cause: object) -> DamagedError:
         return DamagedError(f"{self.path} is damaged: {cause}.")
-
-    def parsed(self, text: str | bytes) -> Any:
-        try:
-            return json.loads(text)
-        except (ValueError, TypeError):
-            raise self.damaged("an entry is garbled") from None

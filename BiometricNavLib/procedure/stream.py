@@ -19,6 +19,7 @@ from BiometricNavLib.procedure.source import DamagedError, Source
 Stored = TypeVar("Stored")
 Columns = TypeVar("Columns", bound=Times)
 _ROWS_PER_QUERY = 4096
+_SELECT_BLOCKS = "SELECT rows, crc32, first_row, payload FROM blocks WHERE stream = ?"
 
 
 class _Block(NamedTuple):
@@ -124,9 +125,9 @@ class Stream(ABC, Generic[Stored]):
         return type(self)(self._source, range(max(start, self._rows.start), min(stop, self._rows.stop)))
 
     def _find_block(self, condition: str, value: float) -> _Block | None:
-        sql = f"SELECT first_row, payload, rows, crc32 FROM blocks WHERE stream = ? AND {condition} LIMIT 1"
-        for first_row, payload_id, *rows in self._source.query(sql, self.name, value):
-            return _Block(first_row, np.frombuffer(self._source.checked(*rows), ROW_TYPES[self.name]), payload_id)
+        sql = f"{_SELECT_BLOCKS} AND {condition} LIMIT 1"
+        for block in self._source.query(sql, self.name, value):
+            return _Block(block[2], np.frombuffer(self._source.checked(*block), ROW_TYPES[self.name]), block[3])
         return None
 
     def _block_of(self, row: int) -> _Block:
@@ -151,7 +152,7 @@ class Stream(ABC, Generic[Stored]):
         """The packed rows, a few thousand at a time; one empty array if there are none."""
         if not self._rows:
             yield np.empty(0, ROW_TYPES[self.name])
-        sql = "SELECT rows, crc32 FROM blocks WHERE stream = ? AND first_row >= ? AND first_row < ? ORDER BY first_row"
+        sql = f"{_SELECT_BLOCKS} AND first_row >= ? AND first_row < ? ORDER BY first_row"
         for start in self._rows[::_ROWS_PER_QUERY]:
             first_row, stop = self._block_of(start).first_row, min(start + _ROWS_PER_QUERY, self._rows.stop)
             packed = b"".join(starmap(self._source.checked, self._source.query(sql, self.name, first_row, stop)))

@@ -1,10 +1,9 @@
 """Write a procedure record without ever making the engine's loop wait."""
 
 import math
-import shutil
 import sqlite3
-import threading
-import time
+import warnings
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from mmap import mmap
@@ -13,8 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from BiometricNavLib import __version__
-from BiometricNavLib.errors import InputError, RecordError
+from BiometricNavLib.errors import InputError
 from BiometricNavLib.procedure import database
 from BiometricNavLib.procedure.lanes import Backlog, GapLane, Lane, StreamLane, VersionLane
 from BiometricNavLib.procedure.rows import PositionRow
@@ -28,6 +26,7 @@ from BiometricNavLib.procedure.storable import (
     storable,
     to_json,
 )
+from BiometricNavLib.procedure.writing_thread import WritingThread
 from BiometricNavLib.signals import Echo, Readout, ScanImage
 
 COMMIT_INTERVAL_S = 0.05
@@ -35,10 +34,6 @@ QUEUE_BYTES = 128 << 20
 """For each of echoes, readouts and images: at least 8 s of echoes at full rate."""
 NOTE_QUEUE_BYTES = 256 << 20
 """For each of versions and events, so that streams never crowd them out."""
-_ALARM_HOLD_S = 2.0
-_STALL_S = 1.0
-_CHECKPOINT_BYTES = 4 << 20
-_LOW_DISK_BYTES = 2e9
 
 
 @dataclass(frozen=True)
@@ -62,7 +57,7 @@ class RecordWriter:
 
     def __init__(self, path: Path, connection: sqlite3.Connection, held: ExitStack, queue_bytes: int) -> None:
         self.path, self._connection = path, connection
-        self._backlog = backlog = Backlog()
+        backlog = Backlog()
         self._echoes = StreamLane("echoes", connection, queue_bytes, backlog)
         self._readouts = StreamLane("readouts", connection, queue_bytes, backlog)
         self._images = StreamLane("images", connection, queue_bytes, backlog)
@@ -70,16 +65,11 @@ class RecordWriter:
         self._events = Lane("events", connection, NOTE_QUEUE_BYTES, backlog)
         self._gaps = GapLane("gaps", connection, NOTE_QUEUE_BYTES, backlog)
         self._lanes = [self._events, self._gaps, self._versions, self._echoes, self._readouts, self._images]
-        """In order of preference."""
-        self.run, self.offset_s = _start_run(connection)
+        self.run, self.offset_s = database.start_run(connection)
         """The record's time is time.perf_counter() + offset_s."""
-        self.warning = ""
-        """Of a disk that will soon be full."""
-        self._is_in_place = True
-        self._pass_started_s = time.perf_counter()
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._write_until_closed, name="record writer", daemon=True)
-        self._thread.start()
+        self.keep_waiting: Callable[[str], bool] = _warn_and_wait
+        """Asked again and again, with advice for the user, while `close` finds that the disk takes no more."""
+        self._thread = WritingThread(path, self._lanes, backlog, COMMIT_INTERVAL_S)
         self._held = held.pop_all()
 
     @classmethod
@@ -184,16 +174,12 @@ class RecordWriter:
     @property
     def alarm(self) -> str:
         """Empty while all is well; cheap enough to ask at every echo. An overflow shows for two seconds."""
-        now_s = time.perf_counter()
-        if self._backlog.failure:
-            return f"The record cannot be written: {self._backlog.failure}."
-        if not self._is_in_place:
-            return "The record has been moved or deleted. If it was moved, put it back."
-        if now_s - self._backlog.last_drop_s < _ALARM_HOLD_S:
-            return "The record's queue overflowed, and data were dropped."
-        if now_s - self._pass_started_s > _STALL_S:
-            return "The record's disk is not keeping up."
-        return ""
+        return self._thread.alarm
+
+    @property
+    def warning(self) -> str:
+        """Of a disk that will soon be full."""
+        return self._thread.warning
 
     @property
     def last_ids(self) -> dict[str, int]:
@@ -209,52 +195,16 @@ class RecordWriter:
             {lane.name: lane.committed_id for lane in self._lanes},
         )
 
-    def _write_until_closed(self) -> None:
-        while not self._closing.wait(max(0, self._pass_started_s + COMMIT_INTERVAL_S - time.perf_counter())):
-            self._write_pending()
-            self._check_place()
-
-    def _check_place(self) -> None:
-        """Linux and macOS go on writing to a file that has been deleted."""
-        try:
-            self.path.stat()
-            is_low, self._is_in_place = shutil.disk_usage(self.path.parent).free < _LOW_DISK_BYTES, True
-        except OSError:
-            is_low = self._is_in_place = False
-        self.warning = f"The record's disk has under {_LOW_DISK_BYTES / 1e9:g} GB left." * is_low
-
-    def _write_pending(self) -> None:
-        self._pass_started_s = time.perf_counter()
-        # Streams are noted first, so that a table is always stored before the positions that name it.
-        goals = [(lane, lane.last_id) for lane in reversed(self._lanes)][::-1]
-        try:
-            for lane, goal in goals:
-                while lane.committed_id < goal:
-                    lane.commit_some()
-        except (sqlite3.Error, MemoryError) as error:
-            self._backlog.failure = str(error) or "out of memory"
-        else:
-            self._backlog.failure = ""
-
     def close(self) -> None:
-        """Store what is queued, mark the record complete and fold in its log.
+        """Store what is queued, mark the record complete and fold in its log. Later items are dropped.
 
-        Raises RecordError if the disk takes no more. What was committed stays readable. Later items are dropped.
+        On a full disk it waits for room. It raises RecordError if `keep_waiting` says no, or the file has gone.
         """
-        if self._closing.is_set():
-            return
-        self._closing.set()
-        self._thread.join()
-        with database.record_errors("finish", self.path), self._held:
-            self._write_pending()
-            self._pass_started_s = math.inf
-            for lane in self._lanes:
-                lane.capacity_bytes = 0
-            if self._backlog.failure:
-                unsaved = sum(lane.last_id - lane.committed_id for lane in self._lanes)
-                raise RecordError(f"The last {unsaved} items did not reach {self.path}: {self._backlog.failure}.")
-            database.end_last_run(self._connection, "closed")
-            database.fold_in_log(self._connection)
+        if not self._thread.has_finished:
+            with database.record_errors("finish", self.path), self._held:
+                self._thread.finish(self.keep_waiting)
+                database.end_last_run(self._connection, "closed")
+                database.fold_in_log(self._connection)
 
     def __enter__(self) -> Self:
         return self
@@ -263,19 +213,6 @@ class RecordWriter:
         self.close()
 
 
-def _start_run(connection: sqlite3.Connection) -> tuple[int, float]:
-    """Return the new run's id and its offset from perf_counter to the record's time axis."""
-    if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
-        raise sqlite3.OperationalError("it must be on a local disk")
-    connection.execute("PRAGMA synchronous = NORMAL")
-    connection.execute("PRAGMA checkpoint_fullfsync = ON")  # On macOS a plain fsync leaves data in the drive's cache.
-    connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // PAGE_BYTES}")
-    connection.execute(f"PRAGMA journal_size_limit = {4 * _CHECKPOINT_BYTES}")
-    run = connection.execute("SELECT ifnull(max(id), 0) + 1 FROM runs").fetchone()[0]
-    counter_s, unix_s = time.perf_counter(), time.time()
-    start_s = database.time_by_wall_clock(connection, unix_s)
-    connection.execute(
-        "INSERT INTO runs (id, start_s, offset_s, start_unix_s, software) VALUES (?, ?, ?, ?, ?)",
-        (run, start_s, start_s - counter_s, unix_s, __version__),
-    )
-    return run, start_s - counter_s
+def _warn_and_wait(advice: str) -> bool:
+    warnings.warn(advice, stacklevel=1)
+    return True

@@ -115,7 +115,7 @@ class Bench:
         for module in (controls, engine, journal, live_loop, reporter, slices, tasks, telemetry, workflow):
             patch.setattr(module, "time", clock)
         patch.setattr(side_process, "ChildProcess", partial(_InlineChild, self))
-        patch.setattr("BiometricNavLib.procedure.writer._STALL_S", 1e9)
+        patch.setattr("BiometricNavLib.procedure.writing_thread._STALL_S", 1e9)
         self.engine = engine.Engine(a_profile(**profile), path, table=table, resume=resume)
         self.live, self.command, self.status = self.engine.live, self.engine.command, self.engine.status
         self.live.journal.listener = self.events.append

@@ -146,7 +146,16 @@ def test_an_engine_that_hangs_or_dies_is_not_shown_as_tracking_and_its_gate_fall
         os.kill(engine.pid, signal.SIGSTOP)
         engine.wait(lambda: engine.status.reason == "the engine is not answering")
         assert (engine.status.state, engine.status.organ_to_scanner) == ("stale", None)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("BiometricNavLib.engine.process._HUNG_S", 0.4)
+            for command in ("start_tracking", "disarm"):
+                with pytest.raises(DeviceError, match="not answering"):
+                    engine.command(command)
+        heard = []
+        engine.on_event = heard.append
         os.kill(engine.pid, signal.SIGCONT)
+        engine.wait(lambda: any(event.get("command") == "disarm" for event in heard))
+        assert ["refused" in event for event in heard if event["event"] == "action"] == [True, False]
         engine.wait(lambda: engine.status.state == "tracking" and engine.status.connections["therapy device"])
         os.kill(engine.pid, signal.SIGKILL)
         with pytest.raises(DeviceError, match="has ended"):
@@ -290,16 +299,21 @@ def test_an_engine_that_cannot_start_says_why(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
-def test_an_engine_that_cannot_finish_its_record_says_so_when_it_is_stopped(tmp_path):
+def test_an_engine_stopped_on_a_full_disk_says_so_and_completes_its_record_once_there_is_room(tmp_path, monkeypatch):
     import resource
 
+    monkeypatch.setattr("BiometricNavLib.engine.process._HOPELESS_S", 0.05)
     engine = EngineProcess(Profile.load("virtual-biopsy"), tmp_path / "a.bnav")
     engine.wait_ready()
-    resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, (4096, 4096))
-    engine.command("disarm")
+    limits = resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    engine.command("set_target", target_organ_mm=[1, 2, 3])
     engine.wait(lambda: "cannot be written" in "".join(engine.status.alarms))
-    with pytest.raises(DeviceError, match=r"items did not reach .*a\.bnav"), engine:
+    with pytest.raises(DeviceError, match="Free some space"), engine:
         assert not engine.status.recording
+    resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, limits)
+    wait_until(lambda: not engine.running)
+    with open_record(tmp_path / "a.bnav") as record:
+        assert (record.state, record.events("action")[0].details["command"]) == ("complete", "set_target")
 
 
 def test_the_engine_closes_its_record_when_its_parent_dies(tmp_path):

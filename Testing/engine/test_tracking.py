@@ -229,8 +229,10 @@ def test_a_full_disk_raises_an_alarm_and_latches_the_gate_but_steering_goes_on(b
     status = bench.status()
     assert "disk is full" in status.alarms[0]
     assert (status.state, status.recording, status.gate_armed) == ("tracking", False, False)
-    with pytest.raises(RecordError, match="did not reach"):
-        bench.close()
+    writer.keep_waiting = lambda _: bool(writer._connection.execute("PRAGMA max_page_count = 1000000").fetchall())
+    bench.close()
+    with bench.record() as record:
+        assert (record.state, len(record.echoes)) == ("complete", status.n_echoes)
 
 
 def test_resuming_restores_the_table_and_settings_and_replay_is_exact(bench, make_bench, prediction):

@@ -1,6 +1,7 @@
 import json
 import os
 import sqlite3
+import struct
 import time
 from contextlib import closing
 
@@ -83,12 +84,33 @@ def test_a_full_disk_raises_an_alarm_and_writing_resumes_with_a_gap(tmp_path):
         assert len(record.payload(1)) == 3 << 20
 
 
-def test_events_still_go_in_when_streams_no_longer_fit_and_closing_says_what_was_lost(tmp_path):
-    writer = RecordWriter.create(tmp_path / "a")
+def writer_on_a_full_disk(path):
+    writer = RecordWriter.create(path)
     writer._connection.execute("PRAGMA max_page_count = 1")  # no more pages than it has
     writer.add_echo(an_echo(1, samples=40_000))
     wait_until(lambda: "disk is full" in writer.alarm)
     writer.add_event("alarm", {}, time.perf_counter())
+    return writer
+
+
+def test_closing_on_a_full_disk_waits_for_room_and_loses_nothing(tmp_path):
+    writer, advised = writer_on_a_full_disk(tmp_path / "a"), []
+
+    def make_room_at_last(advice):
+        advised.append(advice)
+        return len(advised) < 2 or bool(writer._connection.execute("PRAGMA max_page_count = 1000").fetchall())
+
+    writer.keep_waiting = make_room_at_last
+    writer.close()
+    assert "Free some space" in advised[1]
+    with open_record(tmp_path / "a") as record:
+        assert (record.state, len(record.events())) == ("complete", 1)
+        np.testing.assert_array_equal(record.echoes, echo_samples(np.array([1]), 40_000))
+
+
+def test_events_still_go_in_when_streams_no_longer_fit_and_giving_up_says_what_was_lost(tmp_path):
+    writer = writer_on_a_full_disk(tmp_path / "a")
+    writer.keep_waiting = lambda _: False
     with pytest.raises(RecordError, match=r"last 1 items .* disk is full"):
         writer.close()
     with open_record(tmp_path / "a") as record:
@@ -127,8 +149,38 @@ def test_a_damaged_image_or_position_is_never_read_and_costs_only_its_own_block(
             record.echoes.positions()
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "read"),
+    [
+        (b"[71.5, 0]", b"[21.5, 0]", lambda record: record.events()),
+        (b"[71.5, 0]", b"[21.5, 0]", lambda record: record.event_at("sonication", 1e9)),
+        (b"sonication", b"sonicatiom", lambda record: record.sonications),
+        (b"liver", b"lover", lambda record: record.versions()),
+        (b"a cause", b"a pause", lambda record: record.gaps),
+        (b"closed", b"cloned", lambda record: record.state),
+        (struct.pack("<ff", 1234.5, np.nan), struct.pack("<ff", 1, np.nan), lambda record: [*record.echoes.outline()]),
+    ],
+)
+def test_a_changed_entry_is_never_read(tmp_path, monkeypatch, before, after, read):
+    monkeypatch.setattr("BiometricNavLib.procedure.signal_streams._MOST_OUTLINED_SINGLY", 1)
+    with RecordWriter.create(tmp_path / "a") as writer:
+        for number in range(3):
+            writer.add_echo(an_echo(number, samples=100_000), a_position(1)._replace(position_mm=np.array([1234.5])))
+        writer.add_event("sonication", {"target_mm": [71.5, 0]}, time.perf_counter())
+        writer.add_version("table", "liver", b"", time.perf_counter())
+        writer.add_gap("echoes", 3, 1, 2, "a cause")
+    with open_record(writer.path) as record:
+        assert read(record)
+    stored = writer.path.read_bytes()
+    assert before in stored
+    # The last of a kind's two places is in the index.
+    writer.path.write_bytes(after.join(stored.rsplit(before, 1 if before == b"sonication" else -1)))
+    with open_record(writer.path) as record, pytest.raises(DamagedError):
+        read(record)
+
+
 def test_a_disk_that_is_nearly_full_is_warned_of(tmp_path, monkeypatch):
-    monkeypatch.setattr("BiometricNavLib.procedure.writer._LOW_DISK_BYTES", 1e18)
+    monkeypatch.setattr("BiometricNavLib.procedure.writing_thread._LOW_DISK_BYTES", 1e18)
     with RecordWriter.create(tmp_path / "a") as writer:
         wait_until(lambda: "GB left" in writer.warning)
         assert not writer.alarm

@@ -149,10 +149,10 @@ def test_other_files_are_refused_and_left_alone(tmp_path, use):
     with closing(sqlite3.connect(tmp_path / "other")) as connection:
         connection.execute("CREATE TABLE runs (id)")
     with closing(sqlite3.connect(write_procedure(tmp_path / "newer", 1))) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 99")
     before = {file: file.is_file() and file.read_bytes() for file in tmp_path.iterdir()}
     causes = dict.fromkeys(["text", "empty", "other"], "not a procedure record")
-    for name, cause in (causes | {"newer": "format 3", "folder": "no such file", "absent": "no such file"}).items():
+    for name, cause in (causes | {"newer": "format 99", "folder": "no such file", "absent": "no such file"}).items():
         with pytest.raises(RecordError, match=cause):
             use(tmp_path / name)
     assert {file: file.is_file() and file.read_bytes() for file in tmp_path.iterdir()} == before

@@ -1,0 +1,45 @@
+"""Add rows to a record's tables, each with its checksum."""
+
+import sqlite3
+from typing import Any
+
+from BiometricNavLib.procedure.schema import TABLES, checksum
+
+_INSERTS = {
+    table: f"INSERT INTO {table} VALUES (?, {tag}{', ?' * len(columns.split(','))})"
+    for tag, (table, columns) in enumerate(TABLES.items())
+}
+
+
+def insert_row(connection: sqlite3.Connection, table: str, row_id: int | None, *values: Any) -> int:
+    """Into any table but those of blocks and payloads. Returns its id, which is by default the next."""
+    row_id = row_id or _next_id(connection, table)
+    connection.execute(_INSERTS[table], (row_id, *values, checksum(row_id, *values)))
+    return row_id
+
+
+def insert_version(connection: sqlite3.Connection, version_id: int | None, row: tuple[Any, ...], data: bytes) -> None:
+    insert_row(connection, "versions", version_id, *row, _insert_payload(connection, data))
+
+
+def insert_block(
+    connection: sqlite3.Connection, place: tuple[str, int, int, int, float], outline: bytes, rows: bytes, data: bytes
+) -> None:
+    """`place` is the stream, the first row, the count, the last id and the latest time."""
+    payload_id = _insert_payload(connection, data)
+    crc32 = checksum(place[1], payload_id, data=rows)
+    connection.execute(_INSERTS["blocks"], (None, *place, payload_id, crc32, outline, rows))
+
+
+def _insert_payload(connection: sqlite3.Connection, data: bytes) -> int:
+    """Store bytes through a blob handle: binding them as a parameter would copy them under the interpreter lock."""
+    payload_id = _next_id(connection, "payloads")
+    insert = "INSERT INTO payloads (id, crc32, data) VALUES (?, ?, zeroblob(?))"
+    connection.execute(insert, (payload_id, checksum(payload_id, data=data), len(data)))
+    with connection.blobopen("payloads", "data", payload_id) as blob:
+        blob.write(data)
+    return payload_id
+
+
+def _next_id(connection: sqlite3.Connection, table: str) -> int:
+    return connection.execute(f"SELECT ifnull(max(id), 0) + 1 FROM {table}").fetchone()[0]
