@@ -95,7 +95,9 @@ class RobotSettings:
     address: Address | None = None
     simulated: bool = False
     tolerance_mm: Distance = 2.0
-    """How far from the target the robot's own may lie, and its needle may point."""
+    """How far from the target the robot's own may lie, and its needle may point or overshoot."""
+    tolerance_deg: Annotated[float, within(0.01, 90)] = 3.0
+    """How far from the planned direction."""
     acknowledge_timeout_s: Timeout = 1.0
     status_timeout_s: Timeout = 10.0
     """Also the longest silence while it moves."""

@@ -36,7 +36,9 @@ class Robot:
         link = self.link
         encoders = link.encoders if now_s - link.encoders_time_s < _FRESH_S else None
         connected = bool(link.endpoint.connections)
-        return RobotReport(self._state, connected, self._refusal, self._alarm, link.needle_to_ras, encoders)
+        needle = link.needle_to_ras
+        past_mm = self._past_mm(needle) if self._at_target and needle is not None else None
+        return RobotReport(self._state, connected, self._refusal, self._alarm, needle, encoders, past_mm)
 
     def start_up(self) -> None:
         """The robot may move to its home position."""
@@ -128,9 +130,8 @@ class Robot:
             yield from link.status("TARGETING")
             yield from link.send_pose("TGT", target_to_ras)
             yield from link.status("TARGET")
-            miss_mm = math.dist((yield from link.pose("TARGET"))[:3, 3], target_to_ras[:3, 3])
-            if miss_mm > self._settings.tolerance_mm:
-                raise RefusalError(f"The nearest that the robot can reach is {miss_mm:.1f} mm from the target.")
+            if away := self._departure((yield from link.pose("TARGET")), target_to_ras):
+                raise RefusalError(f"The nearest that the robot can reach is {away} from the target.")
         except RefusalError as refusal:
             self._enter("ready", str(refusal))
         else:
@@ -145,10 +146,24 @@ class Robot:
         self._enter("arrived")
 
     def _miss(self, needle: np.ndarray) -> str:
-        """Across the needle only, since its depth is often the operator's to set."""
-        miss_mm = np.linalg.norm(np.cross(self._aim[1, :3, 3] - needle[:3, 3], needle[:3, 2]))
-        is_aimed = miss_mm <= self._settings.tolerance_mm
-        return "" if is_aimed else f"The robot's needle points {miss_mm:.1f} mm beside the target."
+        """Its tip may be short of the target, since the depth is often the operator's to set."""
+        beside_mm = np.linalg.norm(np.cross(self._aim[1, :3, 3] - needle[:3, 3], needle[:3, 2]))
+        if beside_mm > self._settings.tolerance_mm:
+            return f"The robot's needle points {beside_mm:.1f} mm beside the target."
+        if (turn_deg := _angle_deg(needle, self._aim[1])) > self._settings.tolerance_deg:
+            return f"The robot's needle lies {turn_deg:.1f}° from the planned direction."
+        if self._state != "manual" and (past_mm := self._past_mm(needle)) > self._settings.tolerance_mm:
+            return f"The robot's needle is {past_mm:.1f} mm too deep."
+        return ""
+
+    def _past_mm(self, needle: np.ndarray) -> float:
+        return float((needle[:3, 3] - self._aim[1, :3, 3]) @ self._aim[1, :3, 2])
+
+    def _departure(self, taken: np.ndarray, wanted: np.ndarray) -> str:
+        """Of the robot's own target from ours, if it is too large."""
+        away_mm, turn_deg = math.dist(taken[:3, 3], wanted[:3, 3]), _angle_deg(taken, wanted)
+        is_near = away_mm <= self._settings.tolerance_mm and turn_deg <= self._settings.tolerance_deg
+        return "" if is_near else f"{away_mm:.1f} mm and {turn_deg:.1f}°"
 
     def _lock(self) -> Exchange:
         yield from self.link.enter("MANUAL")
@@ -169,10 +184,8 @@ class Robot:
     def _on_pose(self, name: str, pose: np.ndarray) -> None:
         if name == POSITION and self._at_target and (miss := self._miss(pose)):
             self._on_fault(miss, False)
-        elif name == "TARGET" and self._state in ("aimed", "moving"):
-            away_mm = math.dist(pose[:3, 3], self._aim[1, :3, 3])
-            if away_mm > self._settings.tolerance_mm:
-                self._on_fault(f"The robot has taken another target, {away_mm:.1f} mm away.", False)
+        elif name == "TARGET" and self._state in ("aimed", "moving") and (away := self._departure(pose, self._aim[1])):
+            self._on_fault(f"The robot has taken another target, {away} away.", False)
 
     def _on_fault(self, cause: str, emergency: bool) -> None:
         was, self._started, self._alarm = self._state, False, self._alarm or cause
@@ -185,3 +198,8 @@ class Robot:
             self.halt()
         else:
             self._enter("off")
+
+
+def _angle_deg(first: np.ndarray, second: np.ndarray) -> float:
+    """Between the needles of two poses."""
+    return math.degrees(math.atan2(np.linalg.norm(np.cross(first[:3, 2], second[:3, 2])), first[:3, 2] @ second[:3, 2]))

@@ -20,6 +20,8 @@ class RobotReport:
     """The last pose that the robot reported on this connection; z points along the needle."""
     encoders: dict[str, float] | None = None
     """None unless they are fresh."""
+    past_target_mm: float | None = None
+    """Once it has arrived, how much deeper than planned it says that the tip is; negative while short."""
 
     @property
     def busy(self) -> bool:
@@ -28,4 +30,6 @@ class RobotReport:
     @property
     def words(self) -> str:
         state = self.state if self.connected else "not connected"
-        return f"Robot: {state}. {self.alarm or self.refusal}".strip()
+        past_mm = round(self.past_target_mm or 0, 1)
+        depth = f"The tip is {abs(past_mm)} mm {'past' if past_mm > 0 else 'short of'} its planned depth."
+        return f"Robot: {state}. {self.alarm or self.refusal or depth * bool(past_mm)}".strip()

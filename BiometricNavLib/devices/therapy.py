@@ -23,10 +23,10 @@ class TherapyLink:
         settings: GateSettings,
         address: Address,
         loop: Loop,
-        on_change: Callable[[], None],
+        on_change: Callable[[str], None],
         on_sonication: Callable[[float, bool], None],
     ) -> None:
-        """`on_change` is called whenever a device connects or disconnects.
+        """`on_change` is told in words whenever a device connects or disconnects.
 
         `on_sonication` gets each new power in watts, and whether a sonication is under way.
         """
@@ -35,7 +35,9 @@ class TherapyLink:
         """Whether a device has ever told its power."""
         self._settings, self._on_change, self._on_sonication = settings, on_change, on_sonication
         self._active = False
-        handlers = Handlers(IgtlParser, self._on_message, lambda _: on_change(), self._on_disconnect)
+        handlers = Handlers(
+            IgtlParser, self._on_message, lambda _: on_change("a therapy device joined"), self._on_disconnect
+        )
         self.endpoint = address.open(loop, handlers, ACTING_PEER)
 
     def _on_message(self, _: Connection, message: Message, __: float) -> None:
@@ -50,8 +52,8 @@ class TherapyLink:
             self.reports = True
             self.report(power_w, active)
 
-    def _on_disconnect(self, *_: object) -> None:
-        self._on_change()
+    def _on_disconnect(self, _: Connection, reason: str) -> None:
+        self._on_change(f"a therapy device left ({reason.rstrip('.')})")
         self.report(0.0, False)  # Without a gate, it must not fire.
 
     def report(self, power_w: float, active: bool) -> None:

@@ -146,7 +146,7 @@ class Controls:
         """Let the gate open whenever its rules hold, until something latches it."""
         if why_not := self._live.why_not_armable():
             raise InputError(why_not)
-        self._live.gate.armed = True
+        self._live.gate.arm()
 
     def disarm(self) -> None:
         self._live.latch("the operator disarmed it")

@@ -18,6 +18,7 @@ class Gate:
     def __init__(self, settings: GateSettings, stale_after_s: float, phase_sign: int | None) -> None:
         self.armed = False
         self.why_closed = "not armed"
+        self.latch_cause = ""
         self.phase_sign = phase_sign
         self.testing = False
         """Whether a test sonication is being watched, which may fire before the phase sign is known."""
@@ -47,9 +48,12 @@ class Gate:
         signed = self.phase_sign or self.testing
         return "" if signed else "Confirm the phase sign first: a reversed one would show no dose."
 
+    def arm(self) -> None:
+        self.armed, self.latch_cause = True, ""
+
     def latch(self, cause: str) -> None:
         """Close until the operator arms it again."""
-        self.armed, self.why_closed = False, cause
+        self.armed, self.why_closed, self.latch_cause = False, cause, cause
 
     def aim(self, target_organ_mm: np.ndarray | None, focus_ras_mm: np.ndarray | None, reach_mm: float = 0.0) -> None:
         """With a reach, the device steers its focus after the target, up to that far from `focus_ras_mm`."""

@@ -44,7 +44,7 @@ class LiveLoop:
         made_up = scanner.simulated if scanner else profile.digitizer.kind in ("simulator", "replay")
         self.simulated = made_up and (profile.gate.address is None or profile.gate.address.is_loopback)
         self.gate = Gate(profile.gate, profile.stale_after_s, phase_sign=1 if self.simulated else None)
-        self.journal = Journal(lambda _: self.latch("an alarm"))
+        self.journal = Journal(lambda text: self.latch(f"an alarm ({text.rstrip('.')})"))
         self.aim = Aim(profile, self.journal)
         self.steering = (
             Steering(scanner.max_rate_hz, per_image=scanner.follows == "image") if scanner else Steering(None)
@@ -77,17 +77,12 @@ class LiveLoop:
         self._tracker: Tracker | None = None
         self._estimate: Estimate | None = None
         self.echo_time_s = self._gate_due_s = self.lost_until_s = -math.inf
+        self._ticked_s = math.inf
         self._published_open = self._digitizer_failed = False
         self.scanner: Scanner | None = None
         self.therapy = None
         if profile.gate.address:
-            self.therapy = TherapyLink(
-                profile.gate,
-                profile.gate.address,
-                loop,
-                lambda: self.latch("the therapy link changed"),
-                self.on_sonication,
-            )
+            self.therapy = TherapyLink(profile.gate, profile.gate.address, loop, self.latch, self.on_sonication)
 
     @property
     def is_tracking(self) -> bool:
@@ -161,11 +156,18 @@ class LiveLoop:
             self._estimate = None
             if self.scanner:
                 self.scanner.withdraw_old_planes()
-            self.latch(f"tracking was {state}" if state in ("lost", STALE) else "tracking stopped")
+            self.latch(self._interruption(state, reason))
         changed, self.state, self.reason = state != self.state, state, reason
         if changed:
             self.lost_until_s = math.inf if state in ("lost", STALE) else min(self.lost_until_s, time.perf_counter())
             self.journal.note("state", state=state, reason=reason)
+
+    def _interruption(self, state: str, reason: str) -> str:
+        if state not in ("lost", STALE):
+            return "training began" if state == "training" else "tracking stopped"
+        if state == STALE and (held_s := time.perf_counter() - self._ticked_s) > self.profile.stale_after_s / 2:
+            reason = f"the engine was held up for {held_s:.2f} s, as on a busy computer"
+        return f"tracking was {state} ({reason})"
 
     def latch(self, cause: str) -> None:
         if self.gate.armed:
@@ -202,6 +204,7 @@ class LiveLoop:
             self.journal.set_alarm("drift", drifted if self.drift.size_mm > limit_mm else "")
         self.journal.review(now_s)
         self.publish_gate(now_s)
+        self._ticked_s = now_s
 
     def on_echo(self, echo: Echo) -> None:
         age_s = self.lateness.age_s(echo)

@@ -78,6 +78,7 @@ class Reporter:
             gate_open=gate.is_open,
             gate_armed=gate.armed,
             why_gate_closed=gate.why_closed,
+            latch_cause=gate.latch_cause,
             why_not_armable=live.why_not_armable(),
             robot=vars(robot) if robot else None,
             task=task.kind if task else "",

@@ -12,6 +12,7 @@ from BiometricNavLib.procedure.record import Record
 def resume_settings(live: LiveLoop, controls: Controls, record: Record, n_earlier: int, *, has_table: bool) -> None:
     """From the first `n_earlier` versions, except what belonged to another table or scanner."""
     live.gate.latch("the engine was restarted")
+    live.journal.note("gate latched", cause=live.gate.latch_cause)
     live.journal.note("gate", open=False, why_closed=live.gate.why_closed)
     saved = {(each.kind, each.name): each.id for each in record.versions() if each.id <= n_earlier}
     if has_table:

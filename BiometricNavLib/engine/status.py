@@ -62,6 +62,8 @@ class Status:
     gate_open: bool = False
     gate_armed: bool = False
     why_gate_closed: str = "not armed"
+    latch_cause: str = ""
+    """What last latched the gate, until it is armed again. It outlasts the fault itself."""
     why_not_armable: str = ""
 
     temperature: dict[str, Any] | None = None
@@ -121,7 +123,8 @@ class Status:
                 f"peak {heat['peak_c']:+.1f} C" if math.isfinite(heat["peak_c"]) else f"temperature {heat['state']}"
             )
         parts += [f"no {name}" for name, connected in self.connections.items() if not connected]
-        return ", ".join([*parts, "gate OPEN" if self.gate_open else "gate closed", *self.alarms])
+        parts += ["gate OPEN" if self.gate_open else "gate closed", *self.alarms]
+        return ", ".join(parts) + f", latched: {self.latch_cause}" * bool(self.latch_cause)
 
 
 def without_temperature(heat: dict[str, Any], state: str, reason: str) -> dict[str, Any]:

@@ -150,10 +150,10 @@ def stall(bench):
 
 
 LATCHES = {
-    "tracking was lost": lose,
-    "tracking was stale": lambda bench: bench.run(0.12, on_echo=lambda _: None),
-    "an alarm": lambda bench: bench.live.on_gap(3, "A made-up gap."),
-    "tracking stopped": lambda bench: (bench.command("train"), bench.command("cancel")),
+    "tracking was lost (unrecognised)": lose,
+    "tracking was stale (no echoes)": lambda bench: bench.run(0.12, on_echo=lambda _: None),
+    "an alarm (Lost 3 of the echoes. A made-up gap)": lambda bench: bench.live.on_gap(3, "A made-up gap."),
+    "training began": lambda bench: (bench.command("train"), bench.command("cancel")),
     "verification began": lambda bench: (bench.command("verify"), bench.command("cancel")),
     "the operator disarmed it": lambda bench: bench.command("disarm"),
     "the target changed": lambda bench: bench.command("set_target", target_organ_mm=[70, 0, 0]),
@@ -173,17 +173,21 @@ def test_it_latches_closed_until_the_operator_arms_it_again(device, cause):
     assert set(device.gates(0.5)) == {"CLOSED"}
     status = bench.status()
     assert (status.state, status.gate_armed, status.why_gate_closed) == ("tracking", False, cause)
+    assert status.line().endswith(cause)
+    with bench.record() as record:
+        assert [event.details["cause"] for event in record.events("gate latched")] == [cause]
     if status.alarms:
         with pytest.raises(InputError, match="An alarm is on"):
             bench.command("arm")
         bench.run(5, on_echo=lambda echo: None if echo.trigger % 5 else echo)
+        assert (bench.status().alarms, bench.status().latch_cause) == ([], cause)
     bench.arm().run_until_open()
-    assert device.gates()[-1] == "OPEN"
+    assert (device.gates()[-1], bench.status().latch_cause) == ("OPEN", "")
 
 
 def test_a_stall_of_the_engine_itself_latches_it(bench):
     stall(bench.arm().run_until_open())
-    assert bench.status().why_gate_closed == "tracking was stale"
+    assert bench.status().latch_cause.startswith("tracking was stale (the engine was held up for 0.2")
 
 
 def test_no_target_is_published_while_tracking_is_lost(device):
@@ -200,7 +204,7 @@ def test_a_device_that_leaves_or_joins_latches_it(device):
         wait_until(lambda: not bench.live.gate.armed, lambda: bench.engine.loop.poll(0.01))
         bench.command("arm")
     wait_until(lambda: not bench.live.gate.armed, lambda: bench.engine.loop.poll(0.01))
-    assert [event["cause"] for event in bench.heard("gate latched")] == ["the therapy link changed"] * 2
+    assert [event["cause"].split()[3] for event in bench.heard("gate latched")] == ["joined", "left"]
 
 
 def test_the_last_word_is_closed_and_a_restart_is_not_armed(device, make_bench):
@@ -237,7 +241,9 @@ def test_once_limits_are_set_it_needs_a_fresh_valid_temperature_and_overheating_
     assert after(peak_change_c=5, valid=False) == ("CLOSED", "the temperature is not valid")
     assert after(peak_change_c=math.nan) == ("CLOSED", "the temperature is not valid")
     assert after(peak_change_c=19) == ("OPEN", "")
-    assert after(peak_change_c=21) == after(peak_change_c=5) == ("CLOSED", "an alarm")
+    assert (
+        after(peak_change_c=21) == after(peak_change_c=5) == ("CLOSED", "an alarm (The temperature is over its limit)")
+    )
 
 
 def test_arming_needs_tracking_a_target_and_on_a_real_scanner_the_phase_sign(make_bench, table):

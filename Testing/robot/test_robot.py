@@ -26,6 +26,9 @@ def pose(*position_mm):
 
 
 FRAME, TARGET, FAR = pose(5, -20, -100), pose(12, 3, -40), pose(0, 0, 400)
+TILTED, REVERSED, DEEPER = TARGET.copy(), TARGET * [1, -1, -1, 1], TARGET.copy()
+TILTED[:3, :3] = TARGET[:3, :3] @ Rotation.from_euler("x", 5, degrees=True).as_matrix()
+DEEPER[:3, 3] += 15 * TARGET[:3, 2]
 
 
 class Bench:
@@ -257,14 +260,24 @@ def test_another_implementation_hears_the_protocols_order(loop):
     withdrawn[:3, 3] -= 50 * TARGET[:3, 2]  # The guide points at the target; the needle is not yet inserted.
     peer = Scripted(loop, arrived=withdrawn)
     peer.bench.reach("manual")
+    assert "50.0 mm short of" in peer.bench.report.words
     assert peer.heard == ["START_UP", "PLANNING", "CALIBRATION", "CLB", "TARGETING", "TGT", "MOVE_TO_TARGET", "MANUAL"]
 
 
 @pytest.mark.parametrize(
-    ("wrong", "words"), [("echoed", "echoed another pose"), ("reachable", "nearest"), ("arrived", "beside the target")]
+    ("wrong", "reported", "words"),
+    [
+        ("echoed", pose(16, 3, -40), "echoed another pose"),
+        ("reachable", pose(16, 3, -40), "nearest"),
+        ("reachable", TILTED, "0.0 mm and 5.0°"),
+        ("arrived", pose(16, 3, -40), "beside the target"),
+        ("arrived", TILTED, "5.0° from the planned direction"),
+        ("arrived", REVERSED, "180.0° from the planned direction"),
+        ("arrived", DEEPER, "15.0 mm too deep"),
+    ],
 )
-def test_a_robot_that_has_another_point_in_mind_is_found_out(loop, wrong, words):
-    bench = Scripted(loop, **{wrong: pose(16, 3, -40)}).bench
+def test_a_robot_that_has_another_point_in_mind_is_found_out(loop, wrong, reported, words):
+    bench = Scripted(loop, **{wrong: reported}).bench
     bench.reach("moving" if wrong == "arrived" else "targeting")
     assert words in bench.wait().words
     assert bench.report.state not in ("aimed", "arrived")
@@ -275,6 +288,7 @@ def test_a_robot_that_has_another_point_in_mind_is_found_out(loop, wrong, words)
     [
         ("arrived", ("CURRENT_POSITION", pose(16, 3, -40)), "beside the target"),
         ("manual", ("CURRENT_POSITION", pose(16, 3, -40)), "beside the target"),
+        ("manual", ("CURRENT_POSITION", TILTED), "planned direction"),
         ("arrived", ("CURRENT_POSITION", TARGET * [2, 2, 2, 1]), "scaling"),
         ("arrived", ("CURRENT_POSITION", pose(np.nan, 3, -40)), "not finite"),
         ("aimed", ("TARGET", pose(16, 3, -40)), "taken another target"),
@@ -294,12 +308,11 @@ def test_what_a_robot_does_unasked_is_an_alarm(loop, state, message, words):
 
 
 def test_a_locked_needle_may_go_in_and_its_pose_is_forgotten_when_the_robot_homes(loop):
-    peer, deeper = Scripted(loop), TARGET.copy()
-    deeper[:3, 3] += 15 * TARGET[:3, 2]
+    peer = Scripted(loop)
     peer.bench.reach("manual")
-    peer.transform("CURRENT_POSITION", deeper)
-    report = peer.bench.wait(lambda: np.allclose(peer.bench.report.needle_to_ras, deeper))
-    assert (report.state, report.alarm) == ("manual", "")
+    peer.transform("CURRENT_POSITION", DEEPER)
+    report = peer.bench.wait(lambda: np.allclose(peer.bench.report.needle_to_ras, DEEPER))
+    assert report.words == "Robot: manual. The tip is 15.0 mm past its planned depth."
     peer.bench.robot.start_up()
     assert peer.bench.wait().needle_to_ras is None
 
