@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
+from BiometricNavLib.atomic import as_path
 from BiometricNavLib.biopsy.case import Device
 from BiometricNavLib.biopsy.template import Template
 from BiometricNavLib.biopsy.transrectal import Transrectal
@@ -24,10 +24,9 @@ class _Profile:
 
 def load_device(path_or_name: str | os.PathLike[str]) -> Device:
     """Read a TOML file, or the bundled "transrectal" or "template"."""
-    bundled = bundled_devices()
-    path = (
-        resource_path("Profiles", "Biopsy", f"{path_or_name}.toml") if path_or_name in bundled else Path(path_or_name)
-    )
+    path, bundled = as_path(path_or_name), bundled_devices()
+    if path_or_name in bundled:
+        path = resource_path("Profiles", "Biopsy", f"{path_or_name}.toml")
     return device_from_dict(read_toml(path, bundled), str(path))
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from BiometricNavLib.atomic import as_path
 from BiometricNavLib.devices.address import Address, DeviceName, ServerAddress
 from BiometricNavLib.devices.digitizer_settings import DigitizerSettings, PicoScopeSettings, ReplaySettings
 from BiometricNavLib.devices.strict import SettingError, build, plain, within
@@ -151,8 +152,9 @@ class Profile:
 
         A recording's relative path starts at the file's folder, or at the current one for a bundled profile.
         """
+        path = as_path(path_or_name)
         bundled = path_or_name in bundled_profiles()
-        path = resource_path("Profiles", f"{path_or_name}.toml") if bundled else Path(path_or_name)
+        path = resource_path("Profiles", f"{path_or_name}.toml") if bundled else path
         profile = Profile.from_dict({"name": path.stem} | read_toml(path, bundled_profiles()), source=str(path))
         if isinstance(profile.digitizer, ReplaySettings):
             recording = (Path() if bundled else path.parent) / os.path.expanduser(profile.digitizer.path)  # noqa: PTH111

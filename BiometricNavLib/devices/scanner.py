@@ -139,6 +139,7 @@ class Scanner:
 
     def _deliver(self, signal: Readout | ScanImage) -> None:
         if isinstance(signal, ScanImage):
+            signal.pixels.flags.writeable = False  # so that the record need not copy them
             self._sink.on_image(signal)
         elif np.isfinite(signal.samples).all():
             self._sink.on_readout(signal)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from BiometricNavLib.atomic import as_path
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.status import Status
 from BiometricNavLib.errors import DeviceError, InputError
@@ -36,13 +37,15 @@ class EngineProcess(ChildProcess):
         resume: bool = False,
         python: str = sys.executable,
     ) -> None:
+        if not isinstance(profile, Profile):
+            raise InputError(f"The engine takes what Profile.load returns, not {type(profile).__name__}.")
         self._status = Status()
         self.on_status: Callable[[Status], None] = lambda _: None
         self.on_event: Callable[[dict[str, Any]], None] = lambda _: None
         self._outcome: dict[str, Any] | None = None
         self._expects_outcome = self._has_ended = False
         self._records, self._heard_s = record_path is not None, math.inf
-        path = None if record_path is None else os.fspath(record_path)
+        path = None if record_path is None else os.fspath(as_path(record_path))
         settings = {
             "profile": profile.to_dict(),
             "record_path": path,

@@ -33,7 +33,7 @@ class ScannerFeed:
         record = live.journal.record
         image_id = record.add_image(placed, corrected=corrected, lost=lost) if record else None
         if live.viewer:
-            live.viewer.send_image(placed, corrected=corrected, lost=lost)
+            live.viewer.send_image(placed, corrected=corrected, lost=lost, hurried=live.is_tracking)
         live.telemetry.n_images += 1
         live.scanner_silence.hear(image.arrival_time_s)
         if live.prescribed is None:

@@ -28,6 +28,10 @@ _END_OF_IMAGE = b"\xff\xd9"
 _META_START = 144
 _CORRUPT = re.compile(r"Corrupt JPEG data: (?!1 extraneous)")
 """The decoder's only sign of damage. One spare byte is how some encoders reach an even length."""
+_START_OF_TILE, _START_OF_DATA, _STYLE_WITHOUT_PRECINCTS = b"\xff\x90", b"\xff\x93", b"\xff\x52\x00\x0c"
+_PACKET_MARKERS = re.compile(rb"(?s)\xff(?:\x91\x00\x04..|\x92)")
+_MARKER = re.compile(rb"\xff[\x90-\xff]")
+_BLANK_SECTOR = bytes(512)
 
 
 @contextmanager
@@ -94,7 +98,27 @@ def _fits(frame: bytes, tags: Dataset) -> bool:
     if tags.file_meta.TransferSyntaxUID in _JPEG_2000:
         size = re.escape(struct.pack(">4I", tags.Columns, tags.Rows, 0, 0))
         start = re.search(rb"(?s)\xff\x51\x00\x29.." + size + rb".{8}\x00{9}\x01(.)", frame)
-        return start is not None and ord(start[1]) & 0x7F < tags.BitsAllocated
+        return start is not None and ord(start[1]) & 0x7F < tags.BitsAllocated and _is_coded(frame, start.start())
     size = re.escape(struct.pack(">HHB", tags.Rows, tags.Columns, 1))
     start = re.search(rb"(?s)\xff[\xc0\xc1\xc3\xf7]\x00\x0b(.)" + size, frame)
     return start is not None and ord(start[1]) <= tags.BitsAllocated
+
+
+def _is_coded(frame: bytes, at: int) -> bool:
+    """Whether a JPEG 2000 coder could have written all from the marker `at` on. The decoder takes any bytes for data.
+
+    Its segments and tiles lead to its end, and its data hold no marker. Only empty precincts give long runs of zeros.
+    """
+    end, tile_end, has_precincts = frame.rindex(_END_OF_IMAGE), 0, _STYLE_WITHOUT_PRECINCTS not in frame
+    while at < end and frame[at] == 0xFF:
+        if frame.startswith(_START_OF_TILE, at):
+            length = int.from_bytes(frame[at + 6 : at + 10])
+            tile_end = at + length if length else end
+        if frame.startswith(_START_OF_DATA, at):
+            data = _PACKET_MARKERS.sub(b".", frame[at + 2 : tile_end]).rstrip(b"\0")
+            if tile_end <= at or _MARKER.search(data) or (_BLANK_SECTOR in data and not has_precincts):
+                return False
+            at = tile_end
+        else:
+            at += 2 + int.from_bytes(frame[at + 2 : at + 4])
+    return at == end

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 from BiometricNavLib.errors import LinkError
 
 MAX_MESSAGE_BYTES = 256 * 2**20
+LARGE_BYTES = 2**20
+"""A message this large is never copied, since that would hold up the loop."""
 
 MessageT = TypeVar("MessageT")
 
@@ -50,9 +52,14 @@ class FrameParser(ABC, Generic[MessageT]):
                 continue
             if len(buffer) < size:
                 return
-            message = self._decode(buffer[:size])
-            del buffer[:size]
-            if message is not None:
+            if size < LARGE_BYTES:
+                frame = buffer[:size]
+                del buffer[:size]
+            else:
+                frame, buffer = buffer, buffer[size:]
+                self._buffer = buffer
+                del frame[size:]
+            if (message := self._decode(frame)) is not None:
                 yield message
 
     @abstractmethod

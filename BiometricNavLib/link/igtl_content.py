@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from BiometricNavLib.link.framing import LARGE_BYTES
 from BiometricNavLib.link.igtl_messages import (
     MAX_NAME_BYTES,
     ImageMessage,
@@ -94,7 +95,8 @@ def _unpack_image(content: memoryview) -> tuple[np.ndarray, np.ndarray]:
         origin = centre - (i * (columns - 1) + j * (rows - 1) + k * (slices - 1)) / 2
         matrix_rows.append((sign * i, sign * j, sign * k, sign * origin))
     shape = (slices, rows, columns) if components == 1 else (slices, rows, columns, components)
-    pixels = np.ndarray(shape, dtype, content, _IMAGE.size).astype(_SCALARS[code])  # an aligned, native copy
+    # A copy is aligned, and so quicker to compute with.
+    pixels = np.ndarray(shape, dtype, content, _IMAGE.size).astype(_SCALARS[code], copy=len(content) < LARGE_BYTES)
     return pixels, np.array([*matrix_rows, (0.0, 0.0, 0.0, 1.0)])
 
 

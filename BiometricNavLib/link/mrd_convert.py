@@ -208,4 +208,4 @@ def image_from_mrd(
     ijk_to_ras = plane_to_ras * [*field_of_view_mm / size, 1]
     ijk_to_ras[:, 3] = ijk_to_ras @ [*(1 - size) / 2, 1]
     name = " ".join(values.get("SeriesDescription", [f"MRD {series}"])) + _NAME_SUFFIXES.get(image_type, "")
-    return ScanImage(data.reshape(size[::-1]).copy(), ijk_to_ras, arrival_time_s, clock.seconds(ticks), name)
+    return ScanImage(data.reshape(size[::-1]), ijk_to_ras, arrival_time_s, clock.seconds(ticks), name)

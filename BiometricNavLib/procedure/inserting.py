@@ -1,6 +1,7 @@
 """Add rows to a record's tables, each with its checksum."""
 
 import sqlite3
+import zlib
 from typing import Any
 
 from BiometricNavLib.procedure.schema import TABLES, checksum
@@ -19,25 +20,33 @@ def insert_row(connection: sqlite3.Connection, table: str, row_id: int | None, *
 
 
 def insert_version(connection: sqlite3.Connection, version_id: int | None, row: tuple[Any, ...], data: bytes) -> None:
-    insert_row(connection, "versions", version_id, *row, _insert_payload(connection, data))
+    insert_row(connection, "versions", version_id, *row, _insert_payload(connection, [data]))
 
 
 def insert_block(
-    connection: sqlite3.Connection, place: tuple[str, int, int, int, float], outline: bytes, rows: bytes, data: bytes
+    connection: sqlite3.Connection,
+    place: tuple[str, int, int, int, float],
+    outline: bytes,
+    rows: bytes,
+    pieces: list[Any],
 ) -> None:
     """`place` is the stream, the first row, the count, the last id and the latest time."""
-    payload_id = _insert_payload(connection, data)
+    payload_id = _insert_payload(connection, pieces)
     crc32 = checksum(place[1], payload_id, data=rows)
     connection.execute(_INSERTS["blocks"], (None, *place, payload_id, crc32, outline, rows))
 
 
-def _insert_payload(connection: sqlite3.Connection, data: bytes) -> int:
+def _insert_payload(connection: sqlite3.Connection, pieces: list[Any]) -> int:
     """Store bytes through a blob handle: binding them as a parameter would copy them under the interpreter lock."""
     payload_id = _next_id(connection, "payloads")
+    crc32, n_bytes = checksum(payload_id), 0
+    for piece in pieces:
+        crc32, n_bytes = zlib.crc32(piece, crc32), n_bytes + memoryview(piece).nbytes
     insert = "INSERT INTO payloads (id, crc32, data) VALUES (?, ?, zeroblob(?))"
-    connection.execute(insert, (payload_id, checksum(payload_id, data=data), len(data)))
+    connection.execute(insert, (payload_id, crc32, n_bytes))
     with connection.blobopen("payloads", "data", payload_id) as blob:
-        blob.write(data)
+        for piece in pieces:
+            blob.write(piece)
     return payload_id
 
 

@@ -23,7 +23,7 @@ _BATCH_BYTES = 1 << 20
 _BATCH_ITEMS = 128
 _ITEM_OVERHEAD_BYTES = 512
 
-Item = tuple[int, int, Any, bytes]
+Item = tuple[int, int, Any, Any]
 """Id, bytes of queue taken, row, payload."""
 
 
@@ -166,10 +166,20 @@ class StreamLane(Lane):
                 latest_s = float(np.fmax.reduce(headers["time_s"], initial=latest_s))
                 place = self.name, first_row, len(block), block[-1][0], latest_s
                 outline = outline_of_all(headers) if self.name == "echoes" else b""
-                insert_block(self.connection, place, outline, rows, b"".join([item[3] for item in block]))
+                insert_block(self.connection, place, outline, rows, self._pieces(block))
                 first_row += len(block)
                 batch = batch[len(block) :]
         self._latest_s = latest_s
+
+    def _pieces(self, block: list[Item]) -> list[Any]:
+        return [b"".join([item[3] for item in block])]
+
+
+class ImageLane(StreamLane):
+    """Its payloads are pixels and a name. Joining them would copy a whole volume under the interpreter lock."""
+
+    def _pieces(self, block: list[Item]) -> list[Any]:
+        return [piece for item in block for piece in item[3]]
 
 
 def _leading(items: list[Any], limit_bytes: int) -> list[Item]:

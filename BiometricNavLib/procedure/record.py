@@ -13,7 +13,7 @@ from BiometricNavLib.procedure import database
 from BiometricNavLib.procedure.rows import Event, Gap, Moment, Positions, ReadoutHeaders, RecordState, Run, Version
 from BiometricNavLib.procedure.schema import FORMAT_VERSION, PAGE_BYTES, TABLES, create_schema
 from BiometricNavLib.procedure.signal_streams import Echoes, Images, Readouts
-from BiometricNavLib.procedure.source import Source
+from BiometricNavLib.procedure.source import Source, to_look_up
 from BiometricNavLib.progress import Progress, no_progress
 
 _COPY_STEP_PAGES = 1024
@@ -90,7 +90,7 @@ class Record:
 
     def event_at(self, kind: str, time_s: float) -> Event | None:
         """The newest event of a kind by `time_s`."""
-        return next(map(_event, self._rows("events", f"kind = ? AND {_NEWEST_BY}", kind, float(time_s))), None)
+        return next(map(_event, self._rows("events", f"kind = ? AND {_NEWEST_BY}", kind, to_look_up(time_s))), None)
 
     def versions(self, kind: str | None = None, name: str | None = None) -> list[Version]:
         """All versions, or those of one kind or object, in order of time."""
@@ -98,7 +98,7 @@ class Record:
 
     def version_at(self, kind: str, name: str, time_s: float) -> Version | None:
         """An object's newest version by `time_s`."""
-        rows = self._rows("versions", f"kind = ? AND name = ? AND {_NEWEST_BY}", kind, name, float(time_s))
+        rows = self._rows("versions", f"kind = ? AND name = ? AND {_NEWEST_BY}", kind, name, to_look_up(time_s))
         return next((Version(*row[:4]) for row in rows), None)
 
     def _select(self, table: str, **wanted: str | None) -> list[Any]:
@@ -108,7 +108,7 @@ class Record:
 
     def payload(self, version_id: int) -> Any:
         """A version's bytes or dictionary."""
-        for *_, is_json, payload_id in self._rows("versions", "id = ?", int(version_id)):
+        for *_, is_json, payload_id in self._rows("versions", "id = ?", to_look_up(version_id)):
             data = self._source.payload(payload_id)
             return json.loads(data) if is_json else data
         raise RecordError(f"{self.path} holds no version {version_id}.")

@@ -1,9 +1,13 @@
 """Read-only queries on a record's file, each finished at once so that it never holds up the writer."""
 
+import math
 import sqlite3
+from numbers import Real
 from typing import Any
 
-from BiometricNavLib.errors import RecordError
+import numpy as np
+
+from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure import database
 from BiometricNavLib.procedure.salvage import salvage
 from BiometricNavLib.procedure.schema import checksum
@@ -11,6 +15,13 @@ from BiometricNavLib.procedure.schema import checksum
 
 class DamagedError(RecordError):
     """One part of a record cannot be read. The others may be."""
+
+
+def to_look_up(value: Any) -> float:
+    """A time or an id. It may be infinite."""
+    if not isinstance(value, Real | np.ndarray) or np.ndim(value) or math.isnan(value):
+        raise InputError(f"A time or an id to look up must be a number, not {value!r:.40}.")
+    return float(value)
 
 
 class Source:

@@ -14,7 +14,7 @@ import numpy as np
 from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure.rows import Times
 from BiometricNavLib.procedure.schema import DIMENSIONS, ROW_TYPES
-from BiometricNavLib.procedure.source import DamagedError, Source
+from BiometricNavLib.procedure.source import DamagedError, Source, to_look_up
 
 Stored = TypeVar("Stored")
 Columns = TypeVar("Columns", bound=Times)
@@ -49,12 +49,12 @@ class Stream(ABC, Generic[Stored]):
 
     def between(self, first_id: int, last_id: int) -> Self:
         """The stored items with ids from `first_id` to `last_id`, both included."""
-        return self._view(self._count_up_to("id", int(first_id) - 1), self._count_up_to("id", int(last_id)))
+        return self._view(self._count_up_to("id", to_look_up(first_id) - 1), self._count_up_to("id", last_id))
 
     def during(self, start_s: float, end_s: float) -> Self:
         """The items that arrived from `start_s` to `end_s` on the record's time axis, both included."""
-        before_s = math.nextafter(start_s, -math.inf)
-        return self._view(self._count_up_to("time_s", before_s), self._count_up_to("time_s", float(end_s)))
+        before_s = math.nextafter(to_look_up(start_s), -math.inf)
+        return self._view(self._count_up_to("time_s", before_s), self._count_up_to("time_s", end_s))
 
     def pieces(self, rows: int) -> Iterator[Self]:
         """Consecutive views of at most `rows` items."""
@@ -138,8 +138,7 @@ class Stream(ABC, Generic[Stored]):
 
     def _count_up_to(self, field: str, value: float) -> int:
         """The number of rows before the first whose `field` exceeds `value`."""
-        if math.isnan(value):
-            raise InputError("A time to look up must be a number, not NaN.")
+        value = to_look_up(value)
         column = {"id": "last_id", "time_s": "latest_s"}[field]
         block = self._find_block(f"{column} > ? ORDER BY {column}, id", value)
         return self._rows.stop if block is None else block.first_row + int(np.argmax(block.rows[field] > value))

@@ -52,6 +52,8 @@ class TimeAxes:
     """The objects and links in the record now, or as they were known at `known_s`. It changes nothing."""
 
     def __init__(self, record: Record, known_s: float = math.inf) -> None:
+        if not isinstance(record, Record):
+            raise InputError(f"TimeAxes takes what open_record returns, not {type(record).__name__}.")
         self.record, self.breathing = record, Breathing(record)
         self._engine = EngineObjects(record, self.breathing)
         self._known_s = known_s

@@ -14,7 +14,7 @@ import numpy as np
 
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.procedure import database
-from BiometricNavLib.procedure.lanes import Backlog, GapLane, Lane, StreamLane, VersionLane
+from BiometricNavLib.procedure.lanes import Backlog, GapLane, ImageLane, Lane, StreamLane, VersionLane
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.schema import PAGE_BYTES, ROW_TYPES, UNKNOWN, create_schema
 from BiometricNavLib.procedure.storable import (
@@ -51,8 +51,8 @@ class RecordStatus:
 class RecordWriter:
     """The one writer of a record; make it with `create` or `resume`.
 
-    Call the `add_` methods from one thread. They copy their arguments, return the new id at once, and raise only for
-    an argument that cannot be stored. Their times are `time.perf_counter()` readings.
+    Call the `add_` methods from one thread. They copy whatever could change, return the new id at once, and raise only
+    for an argument that cannot be stored. Their times are `time.perf_counter()` readings.
     """
 
     def __init__(self, path: Path, connection: sqlite3.Connection, held: ExitStack, queue_bytes: int) -> None:
@@ -60,7 +60,7 @@ class RecordWriter:
         backlog = Backlog()
         self._echoes = StreamLane("echoes", connection, queue_bytes, backlog)
         self._readouts = StreamLane("readouts", connection, queue_bytes, backlog)
-        self._images = StreamLane("images", connection, queue_bytes, backlog)
+        self._images = ImageLane("images", connection, queue_bytes, backlog)
         self._versions = VersionLane("versions", connection, NOTE_QUEUE_BYTES, backlog)
         self._events = Lane("events", connection, NOTE_QUEUE_BYTES, backlog)
         self._gaps = GapLane("gaps", connection, NOTE_QUEUE_BYTES, backlog)
@@ -92,10 +92,10 @@ class RecordWriter:
             return cls(file, held.enter_context(database.take_over(file)), held, queue_bytes)
 
     def add_echo(self, echo: Echo, position: PositionRow | None = None) -> int:
-        lane = self._echoes
+        lane, samples = self._echoes, echo.samples
         try:
             tracked = UNTRACKED if position is None else position_fields(*position)
-            return self._add(lane, echo, echo.trigger, lane.layout(echo.samples), echo.samples.tobytes(), tracked)
+            return self._add(lane, echo, echo.trigger, lane.layout(samples), samples.tobytes(), samples.nbytes, tracked)
         except UNSTORABLE as error:
             raise InputError(f"Cannot record the echo: {error}.") from error
 
@@ -111,7 +111,9 @@ class RecordWriter:
                 corrected,
                 lost,
             )
-            return self._add(lane, readout, readout.trigger, lane.layout(samples), samples.tobytes(), fields)
+            return self._add(
+                lane, readout, readout.trigger, lane.layout(samples), samples.tobytes(), samples.nbytes, fields
+            )
         except UNSTORABLE as error:
             raise InputError(f"Cannot record the readout: {error}.") from error
 
@@ -120,8 +122,9 @@ class RecordWriter:
         lane = self._images
         try:
             layout = lane.layout(image.pixels)
-            payload = b"".join([np.ascontiguousarray(image.pixels).data, image.name.encode()])
-            return self._add(lane, image, None, layout, payload, (pose_bytes(image.ijk_to_ras), corrected, lost))
+            pixels = np.array(image.pixels, order="C", copy=image.pixels.flags.writeable or None)
+            name, fields = image.name.encode(), (pose_bytes(image.ijk_to_ras), corrected, lost)
+            return self._add(lane, image, None, layout, (pixels, name), pixels.nbytes + len(name), fields)
         except UNSTORABLE as error:
             raise InputError(f"Cannot record the image: {error}.") from error
 
@@ -131,10 +134,11 @@ class RecordWriter:
         signal: Echo | Readout | ScanImage,
         trigger: int | None,
         layout: bytes,
-        payload: bytes,
+        payload: Any,
+        size: int,
         fields: tuple[Any, ...],
     ) -> int:
-        arrival_s, size = signal.arrival_time_s, len(payload)
+        arrival_s = signal.arrival_time_s
         if not math.isfinite(time_s := arrival_s + self.offset_s):
             raise ValueError(f"its arrival time is {arrival_s}")
         trigger = UNKNOWN if trigger is None else trigger

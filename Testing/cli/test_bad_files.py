@@ -20,6 +20,9 @@ from pydicom import dcmread, uid
 
 import BiometricNavLib as bn
 from BiometricNavLib.cli.main import main
+from BiometricNavLib.devices.biopsy_profile import load_device
+from BiometricNavLib.devices.profile import Profile
+from BiometricNavLib.engine.process import EngineProcess
 from BiometricNavLib.files import stored
 from BiometricNavLib.files.targets import Targets, write_targets
 from BiometricNavLib.procedure.writer import RecordWriter
@@ -96,7 +99,9 @@ def huge(path):
     if path.suffix == ".gz":
         head = gzip.decompress(path.read_bytes())[:352]
         return gzip.compress(head[:42] + struct.pack("<3h", *[30_000] * 3) + head[48:]), gzip.compress(head + ZEROS)
-    if path.name in ("table.npz", "scan.npz"):  # These are held in memory, which is their limit.
+    if path.name == "scan.npz":  # It is larger, and so may unpack to more.
+        return [with_member(path, npy((10**6,) * 2)), with_member(path, npy((16_384, 1024), ZEROS * 8))]
+    if path.name == "table.npz":  # It is held in memory, which is its limit.
         return [with_member(path, npy((10**6,) * 2))]
     return {
         ".npy": lambda: [npy((10**4,) * 3), npy((10**12,))],
@@ -209,3 +214,13 @@ def test_an_option_of_another_command_is_not_taken_for_a_longer_one(capsys):
     with pytest.raises(SystemExit):
         main(["cine", "scan.npz", "--out", "out", "--field", "1.5"])
     assert "unrecognized arguments: --field" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("wrong", [None, b"a", ["a"], np.zeros(3), io.BytesIO(), "a\0b"])
+def test_an_argument_of_the_wrong_type_is_refused_by_every_reader(folder, wrong):
+    readers = [getattr(bn, name) for name in dir(bn) if name.startswith(("read_", "open_"))]
+    with bn.open_record(folder / "a.bnav") as record:
+        readers += [record.at, record.payload, lambda time_s: record.echoes.during(0, time_s)]
+        for read in [*readers, bn.MappingTable.load, bn.Keeper, bn.TimeAxes, Profile.load, load_device, EngineProcess]:
+            with pytest.raises(bn.InputError):
+                read(wrong)

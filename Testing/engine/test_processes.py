@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -195,6 +196,25 @@ def test_a_scanner_that_calls_in_and_sends_mrd_can_train_and_a_killed_worker_onl
             assert np.ptp(suite.truth().plane_centre_ras_mm[:, 2]) > 8
         engine.run(lambda: "scanner" in engine.live.journal.alarms)
         assert engine.status().connections == {"digitizer": False, "scanner": False}
+
+
+def test_a_large_volume_is_recorded_whole_and_shown_by_its_middle_slice_while_tracking(table, tmp_path):
+    volume, ijk_to_ras = np.arange(5 * 512**2, dtype=np.float32).reshape(5, 512, 512), np.diag([1.0, 1, 3, 1])
+    with (
+        Engine(a_profile(), tmp_path / "a.bnav", table=table) as engine,
+        dial(engine.open_viewer("token")) as viewer,
+        dial(engine.ports["scanner_port"]) as scanner,
+        ThreadPoolExecutor() as peers,
+    ):
+        viewer.sendall(encode(StringMessage("Token", "token")))
+        engine.run(lambda: engine.live.viewer.endpoint.connections)
+        peers.submit(scanner.sendall, encode(ImageMessage("MR", volume, ijk_to_ras)))
+        shown = peers.submit(next, (message for message in messages(viewer) if message.name == IMAGE_NAME))
+        engine.run(shown.done)
+    np.testing.assert_array_equal(shown.result().pixels, volume[2:3])
+    np.testing.assert_allclose(shown.result().ijk_to_ras[:3, 3], [0, 0, 6])
+    with open_record(tmp_path / "a.bnav") as record:
+        np.testing.assert_array_equal(record.images[0], volume)
 
 
 def test_a_scanner_that_stops_reading_is_cut_off_and_gets_no_backlog_when_it_returns(table, resting_echo):

@@ -1,6 +1,11 @@
+import io
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from PIL import Image
+from pydicom import uid
+from pydicom.encaps import encapsulate
 
 import BiometricNavLib as bn
 from BiometricNavLib.errors import FileError
@@ -100,3 +105,26 @@ def test_transform_files_are_checked(tmp_path):
         read_transform(tmp_path / "a.tfm")
     with pytest.raises(FileError, match="name ends in"):
         write_transform(tmp_path / "a.csv", sitk.AffineTransform(3))
+
+
+@pytest.mark.parametrize(
+    "coding", [{}, {"no_jp2": False, "plt": True}, {"tile_size": (128, 64), "precinct_size": (32, 32)}]
+)
+def test_jpeg_2000_is_read_exactly_and_refused_if_no_coder_could_have_written_it(tmp_path, coding):
+    rng, (dataset,) = np.random.default_rng(0), stack([0])
+    pixels = rng.integers(0, 4096, (96, 128), np.uint16)
+    Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG2000", **{"no_jp2": True} | coding)
+    dataset.Rows, dataset.Columns = pixels.shape
+    dataset.file_meta.TransferSyntaxUID = uid.JPEG2000Lossless
+
+    def read(patch):
+        frame = bytearray(content.getvalue())
+        frame[2000 : 2000 + len(patch)] = patch
+        dataset.add_new("PixelData", "OB", encapsulate([bytes(frame)]))
+        dataset.save_as(tmp_path / "a.dcm", enforce_file_format=True)
+        return sitk.GetArrayFromImage(read_volume(tmp_path / "a.dcm"))[0]
+
+    np.testing.assert_array_equal(read(b""), pixels)
+    for patch in b"\xff\xff", rng.bytes(4096), bytes(8192 if "precinct_size" in coding else 512):
+        with pytest.raises(FileError, match="damaged"):
+            read(patch)

@@ -193,3 +193,12 @@ def test_nonsense_under_a_good_crc_is_read_or_refused_cleanly(frame, type_name, 
     with suppress(LinkError):
         for message in IgtlParser().feed(igtl_frame(type_name or frame[2:14], body, version=frame[1])):
             assert np.isfinite(getattr(message, "matrix", getattr(message, "ijk_to_ras", 0))).all()
+
+
+def test_a_large_image_arrives_whole_between_its_neighbours():
+    pixels, small = np.arange(2**19, dtype=np.float32).reshape(2, 512, 512), encode(StringMessage("A", "b"))
+    parser, stream = IgtlParser(), small + encode(ImageMessage("MR", pixels, np.eye(4))) + small * 2
+    first, image, second = parser.feed(stream[:-1])
+    (third,) = parser.feed(stream[-1:])
+    assert first.text == second.text == third.text == "b"
+    np.testing.assert_array_equal(image.pixels, pixels)
