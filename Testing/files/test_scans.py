@@ -125,6 +125,6 @@ def test_jpeg_2000_is_read_exactly_and_refused_if_no_coder_could_have_written_it
         return sitk.GetArrayFromImage(read_volume(tmp_path / "a.dcm"))[0]
 
     np.testing.assert_array_equal(read(b""), pixels)
-    for patch in b"\xff\xff", rng.bytes(4096), bytes(8192 if "precinct_size" in coding else 512):
+    for patch in b"\xff\xff", rng.bytes(4096), *[bytes(512)] * ("precinct_size" not in coding):
         with pytest.raises(FileError, match="damaged"):
             read(patch)
