@@ -18,6 +18,7 @@ from BiometricNavLib.devices.digitizer import open_digitizer
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.devices.scanner import Scanner
 from BiometricNavLib.engine.controls import REFUSALS, Controls
+from BiometricNavLib.engine.echo_feed import EchoFeed
 from BiometricNavLib.engine.keeping import KeepingCommands
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.reporter import Reporter
@@ -66,7 +67,8 @@ class Engine:
             self.live = live = LiveLoop(profile, self.loop)
             if profile.scanner:
                 live.scanner = Scanner(profile.scanner, self.loop, ScannerFeed(live))
-            self.digitizer = resources.enter_context(open_digitizer(profile, self.loop, live))
+            self.echo_feed = EchoFeed(live)
+            self.digitizer = resources.enter_context(open_digitizer(profile, self.loop, self.echo_feed))
             self.controls = Controls(live, self.digitizer)
             if table:
                 self.controls.load_table(table)

@@ -1,9 +1,8 @@
-"""The path of every echo: to a position, the scanner's plane, the gate and the record."""
+"""The state that echoes, the scanner and the operator all act on, and the rules that tie the gate to it."""
 
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import MotionAxes
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
-from BiometricNavLib.procedure.rows import PositionRow
-from BiometricNavLib.signals import Echo
 from BiometricNavLib.tracking.estimate import Estimate
 from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import Tracker
@@ -35,7 +32,7 @@ _NO_DIRECTION = "The signed direction of the motion is not known: set scanner.di
 
 
 class LiveLoop:
-    """The digitizer's sink. `state` is idle, training, tracking, lost or stale."""
+    """`state` is idle, training, tracking, lost or stale."""
 
     def __init__(self, profile: Profile, loop: Loop) -> None:
         scanner = profile.scanner
@@ -73,12 +70,13 @@ class LiveLoop:
         self.scanner_silence = Silence(profile.stale_after_s)
         self.blind_s = 0.0
         """How long a sonication may hide the tissue from the probe."""
-        self._sonicating_until_s = self._seen_s = -math.inf
-        self._tracker: Tracker | None = None
-        self._estimate: Estimate | None = None
+        self._sonicating_until_s = -math.inf
+        self.tracker: Tracker | None = None
+        self.estimate: Estimate | None = None
+        """The newest, while tracking."""
         self.echo_time_s = self._gate_due_s = self.lost_until_s = -math.inf
         self._ticked_s = math.inf
-        self._published_open = self._digitizer_failed = False
+        self._published_open = False
         self.scanner: Scanner | None = None
         self.therapy = None
         if profile.gate.address:
@@ -116,7 +114,7 @@ class LiveLoop:
         return self.gate.missing() or alarm or self.aim.why_not_trusted(self.gate, can_verify=can_verify)
 
     def use_table(self, table: MappingTable, axes: MotionAxes | None) -> None:
-        self._tracker, self.navigator = Tracker(table), NavigatorSetup.of(table) if table.navigator else None
+        self.tracker, self.navigator = Tracker(table), NavigatorSetup.of(table) if table.navigator else None
         self.table, self.axes, self.drift = table, axes, Drift(table)
         if self.is_tracking:
             self.enter(STALE, "no echoes yet")
@@ -153,7 +151,7 @@ class LiveLoop:
         if state != "tracking":
             self.steering.interrupt()
             self.gate.forget_position()
-            self._estimate = None
+            self.estimate = None
             if self.scanner:
                 self.scanner.withdraw_old_planes()
             self.latch(self._interruption(state, reason))
@@ -196,76 +194,15 @@ class LiveLoop:
             self.journal.set_alarm("silence", "The scanner has stopped sending.", passing=True)
         if self.state in ("tracking", "lost") and now_s - self.echo_time_s > self.profile.stale_after_s:
             self.enter(STALE, "no echoes")
-        if self.drift and self._estimate:
+        if self.drift and self.estimate:
             self.aim.is_new &= now_s < self.lost_until_s + _BREATH_S
-            self.drift.add(self._estimate, now_s)
+            self.drift.add(self.estimate, now_s)
             limit_mm = self.profile.drift_alarm_mm * (0.8 if "drift" in self.journal.alarms else 1)
             drifted = f"The tissue has drifted {self.drift.size_mm:.1f} mm from the trained path: retrain."
             self.journal.set_alarm("drift", drifted if self.drift.size_mm > limit_mm else "")
         self.journal.review(now_s)
         self.publish_gate(now_s)
         self._ticked_s = now_s
-
-    def on_echo(self, echo: Echo) -> None:
-        age_s = self.lateness.age_s(echo)
-        position = self._answer(echo, echo.arrival_time_s - age_s) if self.is_tracking else None
-        if record := self.journal.record:
-            record.add_echo(echo, position)
-        self.telemetry.add_echo(echo, position, age_s)
-        if self._digitizer_failed:
-            self._digitizer_failed = False
-            self.journal.set_alarm("digitizer", "")
-
-    def _answer(self, echo: Echo, acquired_s: float) -> PositionRow:
-        estimate = self._estimate_from(echo)
-        now_s, sent_mm = time.perf_counter(), None
-        if self.state == "tracking" and acquired_s - self.echo_time_s > self.profile.stale_after_s:
-            self.enter(STALE, "no echoes")  # The loop itself stalled, so that no tick saw the silence.
-        self.echo_time_s = acquired_s
-        late = now_s - acquired_s > self.profile.stale_after_s
-        if late or (estimate.valid and self.lateness.is_stuck(echo)):
-            self.enter(STALE, "echoes arrive late" if late else "the same echo keeps coming")
-            # Stored under its arrival time, its position would pass for the present one.
-            estimate = replace(estimate, valid=False, position_mm=np.full_like(estimate.position_mm, np.nan))
-        elif not estimate.valid:
-            if not (
-                self.state == "tracking" and acquired_s - self._seen_s < self.blind_s and self.is_sonicating(now_s)
-            ):
-                self.enter("lost", estimate.reason)
-        else:
-            if self.state != "tracking":
-                self.enter("tracking")
-            self._estimate, self._seen_s = estimate, acquired_s
-            sent_mm = self._follow(echo, estimate, acquired_s, now_s)
-        is_open = self.gate.armed and self.publish_gate(now_s)
-        fields = estimate.position_mm, estimate.similarity, estimate.off_path_mm, estimate.axial_shift_mm
-        return PositionRow(self.table_id, estimate.valid, *fields, sent_mm, is_open)
-
-    def _estimate_from(self, echo: Echo) -> Estimate:
-        assert self._tracker is not None
-        try:
-            return self._tracker.update(echo.samples)
-        except InputError as error:
-            self.journal.set_alarm("table", str(error), passing=True)
-            return Estimate.lost(self._tracker.table.positions_mm.shape[1], "mismatched")
-
-    def _follow(self, echo: Echo, estimate: Estimate, acquired_s: float, now_s: float) -> np.ndarray | None:
-        """Send the plane, then update the organ's pose. Returns the position that was sent."""
-        if self.axes is None or self.table is None:
-            return None
-        steering, sent_mm = self.steering, None
-        if self.scanner and self.following:
-            ahead_mm = estimate.position_mm
-            if steering.prediction:
-                ahead_mm = steering.prediction.step(ahead_mm, self.lateness.stamp_s(echo), echo.arrival_time_s)
-            if steering.is_due(now_s) and self.scanner.connected:
-                self.scanner.send_plane(
-                    steering.plane(self.axes, ahead_mm - self.table.reference_mm, now_s), echo.source_time_s
-                )
-                sent_mm = ahead_mm
-        self.organ_to_scanner = self.axes.organ_to_scanner(estimate.position_mm - self.table.reference_mm)
-        self.gate.on_position(estimate, self.organ_to_scanner, acquired_s)
-        return sent_mm
 
     def is_sonicating(self, now_s: float) -> bool:
         """Whether the therapy device says that one is under way, even if a pause or the gate holds it."""
@@ -276,14 +213,6 @@ class LiveLoop:
         ended_s = min(self._sonicating_until_s, time.perf_counter() + self.blind_s)
         self._sonicating_until_s = math.inf if active else ended_s
         self.journal.note("sonication", power_w=power_w, active=active)
-
-    def on_gap(self, count: int, cause: str) -> None:
-        self.journal.gap("echoes", count, cause)
-
-    def on_fault(self, text: str) -> None:
-        self._digitizer_failed = True
-        self.lateness.forget_clock()
-        self.journal.set_alarm("digitizer", text)
 
     def close(self) -> None:
         self.enter("idle")

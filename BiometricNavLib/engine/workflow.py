@@ -17,16 +17,15 @@ from BiometricNavLib.engine.checks import flag
 from BiometricNavLib.engine.controls import Controls
 from BiometricNavLib.engine.live_loop import LiveLoop
 from BiometricNavLib.engine.slices import SLICES, Slices
-from BiometricNavLib.engine.steering import Prediction
 from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
 from BiometricNavLib.engine.thermal.regions import cropped_mask
+from BiometricNavLib.engine.verification import Verification
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import attempt
 from BiometricNavLib.procedure.cine_result import CINE
 from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.pseudoposition.bins import MAX_BINS, MIN_BINS, N_BINS
-from BiometricNavLib.tracking.prediction import METHODS
 from BiometricNavLib.tracking.settings import TrainingSettings
 
 _UPSET_VERIFICATION = ("set_correction", "set_prediction", "set_sequence", "set_trigger", "stop_tracking")
@@ -41,7 +40,7 @@ class Workflow:
         self._live, self._controls, self._digitizer = live, controls, digitizer
         self._preview: NavigatorSetup | None = None
         self._was_tracking = False
-        self._suspended: Prediction | None = None
+        self._verification = Verification(live, controls)
         self._slices: Slices | None = None
 
     @property
@@ -99,25 +98,10 @@ class Workflow:
         If correction does not reduce the motion, it is switched off. `method` is that of `fit_cross_filter`.
         A table that was trained on images is verified on images, in the same plane.
         """
-        live = self._live
-        if live.table is None:
-            raise InputError("Train a table first.")
-        if method not in METHODS:
-            raise InputError(f"The method must be {' or '.join(METHODS)}, not {method!r}.")
-        if on_images := live.table.in_plane:
-            _require_trained_plane(live)
-        else:
-            NavigatorSetup.of(live.table)
-        if live.steerable and live.why_not_steering():
-            raise InputError(live.why_not_steering())
+        self._verification.check(method)
         seconds = self._prepare(seconds)
-        self._suspended, live.steering.prediction = live.steering.prediction, None
-        live.latch("verification began")
-        live.correcting = True  # Saved only once it has passed.
-        self._controls.start_tracking()
-        live.run_sequence("imaging" if on_images else "navigator")
-        job = "image_verification_job.verify" if on_images else ""
-        self._begin("verify", seconds, {"method": method}, live.table_id).job = job
+        job = self._verification.begin()
+        self._begin("verify", seconds, {"method": method}, self._live.table_id).job = job
 
     def test_wiring(self, seconds: float = 3.0) -> None:
         """Run the navigator, and count triggers against readouts."""
@@ -203,7 +187,7 @@ class Workflow:
         if shifted and not (live.provisional or live.aim.is_new):
             live.aim.doubt()
         if cine and live.steerable and not live.simulated:
-            self._set_failure(_UNVERIFIED)
+            self._verification.set_failure(_UNVERIFIED)
         return stored | {"table_id": live.table_id, "summary": summary}
 
     def _conclude(self, task: Task, outcome: dict[str, Any]) -> None:
@@ -217,39 +201,12 @@ class Workflow:
                 controls.start_tracking()
             live.apply_plane()
         elif task.kind == "verify":
-            self._conclude_verification(result)
+            self._verification.conclude(result)
         if self._slices is None:
             live.journal.note("task", task=task.kind, **outcome)
         elif ended := self._slices.go_on(task, outcome):
             self._slices = None
             live.journal.note("task", task=SLICES, **ended)
-
-    def _conclude_verification(self, result: dict[str, Any]) -> None:
-        """One that did not finish leaves the filter, and an earlier failure, as they were."""
-        live = self._live
-        if result:
-            self._controls.set_prediction(result.pop("prediction", None))
-            self._set_failure("" if result["passed"] else result["summary"][0])
-        else:
-            live.steering.prediction = self._suspended
-            self._controls.set_correction(live.correcting and "verification" not in live.journal.alarms)
-
-    def _set_failure(self, failure: str) -> None:
-        """Any switches correction off, and is an alarm until a verification passes."""
-        live = self._live
-        self._controls.set_correction(live.correcting and not failure)
-        live.journal.keep("settings", "verification", {"failure": failure})
-        live.aim.set_verified(not failure)
-        live.journal.set_alarm("verification", failure)
-
-
-def _require_trained_plane(live: LiveLoop) -> None:
-    if live.axes is None or live.prescribed is None or not live.steerable:
-        return
-    read, phase, _, centre_mm = live.prescribed[:3].T
-    turned = not np.allclose([read, phase], live.axes.translation_ras[:2], atol=0.01)
-    if turned or not np.allclose(centre_mm, live.axes.centre_ras_mm, atol=1):
-        raise InputError("A table that was trained on images is verified in their plane: prescribe it again.")
 
 
 def upsets(command: str, task: Task) -> bool:

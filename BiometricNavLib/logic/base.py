@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine.status import Status
 from BiometricNavLib.errors import BiometricNavError, DeviceError, InputError
-from BiometricNavLib.logic.activity import Activity, Stage
 from BiometricNavLib.logic.dependencies import ensure_packages
 from BiometricNavLib.logic.feature import Feature
+from BiometricNavLib.logic.runner import Runner
 from BiometricNavLib.logic.settings import Settings, SettingsNode
 from BiometricNavLib.logic.steps import PROCEDURES
 from BiometricNavLib.scene.procedure_scene import ProcedureScene
@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 POLL_INTERVAL_S = 1 / 30
 
 
-class LogicBase:
+class LogicBase(Runner):
     def __init__(self, scene: Any) -> None:
+        super().__init__()
         self.scene = scene
         self.views = ProcedureScene(scene)
         self.session: Session | None = None
@@ -39,12 +40,6 @@ class LogicBase:
         """Of the last recording that was tracked."""
         self.interrupted: tuple[Profile, Path] | None = None
         """The profile and record of an engine that died."""
-        self.activity: str = ""
-        """What is under way, if anything."""
-        self.stage = Stage("")
-        self.failure: BiometricNavError | None = None
-        """Why the last activity, or the engine, ended badly."""
-        self._work: Activity[Any] | None = None
         self._settings = SettingsNode(scene, Settings)
         self.features: list[Feature] = []
         self._observers = [scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_scene_close())]
@@ -118,19 +113,6 @@ class LogicBase:
         """Refuse what cannot be done now, and install what is missing. Only then may the activities be imported."""
         self.require(action)
         ensure_packages()
-
-    def begin(self, name: str, work: Activity[Any]) -> None:
-        """Take the first step now, so that a refusal is raised to the caller."""
-        self.activity, self._work, self.failure = name, work, None
-        self._advance()
-        if failure := self.failure:
-            self.failure = None
-            raise failure
-
-    def cancel(self) -> None:
-        work, self._work, self.activity, self.stage = self._work, None, "", Stage("")
-        if work:
-            work.close()
 
     def poll(self) -> None:
         """Take the engine's reports, update the scene and move any activity on. It never waits."""
@@ -235,22 +217,6 @@ class LogicBase:
         self.end_review()
         for feature in self.features:
             feature.reset()
-
-    def _advance(self) -> None:
-        if (work := self._work) is None:
-            return
-        name = self.activity
-        try:
-            self.stage = next(work)
-        except BaseException as ending:
-            self.cancel()
-            if isinstance(ending, BiometricNavError):
-                self.failure = ending
-            elif isinstance(ending, OSError | MemoryError):  # as when the temporary folder's disk is full
-                self.failure = BiometricNavError(f"Gave up on {name}: {str(ending) or 'there is too little memory'}.")
-            elif not isinstance(ending, StopIteration):
-                self.failure = BiometricNavError(f"Gave up on {name}, after a fault that the Python console shows.")
-                raise
 
     def _draw(self, reports: list[Status]) -> None:
         session, live = self.session, self.live_views

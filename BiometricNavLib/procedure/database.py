@@ -94,7 +94,7 @@ def connect_to_record(path: Path, options: str) -> sqlite3.Connection:
     except BaseException as error:
         connection.close()
         code = getattr(error, "sqlite_errorcode", None)
-        if code == sqlite3.SQLITE_CORRUPT:
+        if code == sqlite3.SQLITE_CORRUPT or isinstance(error, UnicodeDecodeError):  # which quotes a garbled schema
             raise CutShortError(path) from error
         if code == sqlite3.SQLITE_NOTADB:
             raise NotARecordError(path) from error

@@ -32,7 +32,7 @@ def insert_block(
 ) -> None:
     """`place` is the stream, the first row, the count, the last id and the latest time."""
     payload_id = _insert_payload(connection, pieces)
-    crc32 = checksum(place[1], payload_id, data=rows)
+    crc32 = checksum(*place[:2], payload_id, data=rows)
     connection.execute(_INSERTS["blocks"], (None, *place, payload_id, crc32, outline, rows))
 
 

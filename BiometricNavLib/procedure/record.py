@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -61,7 +62,7 @@ class Record:
     @property
     def runs(self) -> list[Run]:
         endings = dict(self._rows("endings", "1"))
-        return [Run(*row, ending=endings.get(row[0])) for row in self._rows("runs", "1 ORDER BY id")]
+        return [Run(*(*row, endings.get(row[0]))) for row in self._rows("runs", "1 ORDER BY id")]
 
     @property
     def duration_s(self) -> float:
@@ -122,6 +123,9 @@ class Record:
     def summary(self) -> dict[str, Any]:
         """State and counts, ready for JSON. It reads no stream."""
         state, runs = self.state, self.runs
+        dropped: Counter[str] = Counter()
+        for gap in self.gaps:
+            dropped[gap.stream] += gap.count
         started = datetime.fromtimestamp(runs[0].start_unix_s, UTC).isoformat(timespec="seconds") if runs else None
         return {
             "kind": "record",
@@ -132,7 +136,7 @@ class Record:
             "runs": len(runs),
             **{stream.name: len(stream) for stream in (self.echoes, self.readouts, self.images)},
             **{table: self._query(f"SELECT count(*) FROM {table}")[0][0] for table in ("versions", "events", "gaps")},
-            "dropped": dict(self._query("SELECT stream, sum(count) FROM gaps GROUP BY stream")),
+            "dropped": dict(dropped),
         }
 
     def copy(self, destination: database.PathLike, progress: Progress = no_progress) -> None:

@@ -2,10 +2,8 @@
 
 import math
 import sqlite3
-from numbers import Real
+from contextlib import suppress
 from typing import Any
-
-import numpy as np
 
 from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure import database
@@ -19,9 +17,10 @@ class DamagedError(RecordError):
 
 def to_look_up(value: Any) -> float:
     """A time or an id. It may be infinite."""
-    if not isinstance(value, Real | np.ndarray) or np.ndim(value) or math.isnan(value):
-        raise InputError(f"A time or an id to look up must be a number, not {value!r:.40}.")
-    return float(value)
+    with suppress(TypeError):
+        if not math.isnan(value):
+            return float(value)
+    raise InputError(f"A time or an id to look up must be a number, not {value!r:.40}.")
 
 
 class Source:
@@ -52,7 +51,7 @@ class Source:
         with database.record_errors("read", self.path):
             try:
                 return self.connection.execute(sql, parameters).fetchall()
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF == sqlite3.SQLITE_CORRUPT:
                     raise self.damaged("a page is garbled") from error
                 raise

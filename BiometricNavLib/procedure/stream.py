@@ -127,8 +127,11 @@ class Stream(ABC, Generic[Stored]):
     def _find_block(self, condition: str, value: float) -> _Block | None:
         sql = f"{_SELECT_BLOCKS} AND {condition} LIMIT 1"
         for block in self._source.query(sql, self.name, value):
-            return _Block(block[2], np.frombuffer(self._source.checked(*block), ROW_TYPES[self.name]), block[3])
+            return _Block(block[2], np.frombuffer(self._checked(*block), ROW_TYPES[self.name]), block[3])
         return None
+
+    def _checked(self, rows: bytes, crc32: int, first_row: int, payload_id: int) -> bytes:
+        return self._source.checked(rows, crc32, self.name, first_row, payload_id)
 
     def _block_of(self, row: int) -> _Block:
         block = self._find_block("first_row <= ? ORDER BY first_row DESC", row)
@@ -141,7 +144,14 @@ class Stream(ABC, Generic[Stored]):
         value = to_look_up(value)
         column = {"id": "last_id", "time_s": "latest_s"}[field]
         block = self._find_block(f"{column} > ? ORDER BY {column}, id", value)
-        return self._rows.stop if block is None else block.first_row + int(np.argmax(block.rows[field] > value))
+        count = self._rows.stop if block is None else block.first_row + int(np.argmax(block.rows[field] > value))
+        # The index that led here has no checksum, but the rows on either side have.
+        is_early = block is not None and not block.rows[field].max() > value
+        if is_early or (
+            count and (block is None or count == block.first_row) and self._header(count - 1)[field] > value
+        ):
+            raise self._source.damaged(f"the index of its {self.name} is garbled")
+        return count
 
     def _header(self, row: int) -> np.void:
         block = self._block_of(row)
@@ -154,7 +164,7 @@ class Stream(ABC, Generic[Stored]):
         sql = f"{_SELECT_BLOCKS} AND first_row >= ? AND first_row < ? ORDER BY first_row"
         for start in self._rows[::_ROWS_PER_QUERY]:
             first_row, stop = self._block_of(start).first_row, min(start + _ROWS_PER_QUERY, self._rows.stop)
-            packed = b"".join(starmap(self._source.checked, self._source.query(sql, self.name, first_row, stop)))
+            packed = b"".join(starmap(self._checked, self._source.query(sql, self.name, first_row, stop)))
             rows = np.frombuffer(packed, ROW_TYPES[self.name])[start - first_row : stop - first_row]
             if len(rows) < stop - start:
                 raise self._missing()

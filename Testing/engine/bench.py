@@ -11,6 +11,7 @@ import numpy as np
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.engine import (
     controls,
+    echo_feed,
     engine,
     journal,
     live_loop,
@@ -112,7 +113,7 @@ class Bench:
         self.path, self.events, self.previews = path, [], False
         self._start_s, self.unix_s, self._ticked_s = time.perf_counter(), time.time(), 0
         clock = SimpleNamespace(perf_counter=lambda: self.now_s, time=lambda: self.unix_s + self.suite.time_s)
-        for module in (controls, engine, journal, live_loop, reporter, slices, tasks, telemetry, workflow):
+        for module in (controls, echo_feed, engine, journal, live_loop, reporter, slices, tasks, telemetry, workflow):
             patch.setattr(module, "time", clock)
         patch.setattr(side_process, "ChildProcess", partial(_InlineChild, self))
         patch.setattr("BiometricNavLib.procedure.writing_thread._STALL_S", 1e9)
@@ -135,7 +136,7 @@ class Bench:
             if shot := self.suite.step():
                 echo = shot.echo and on_echo(shot.echo)
                 for signal, take in (
-                    (echo, self.live.on_echo),
+                    (echo, self.engine.echo_feed.on_echo),
                     (shot.readout, self.feed.on_readout),
                     (shot.image, self.feed.on_image),
                 ):

@@ -48,7 +48,9 @@ def freeze_scanner(bench):
 
 def repeat_one_echo(bench):
     first = {}
-    alter(bench.live, "on_echo", lambda echo: replace(echo, samples=first.setdefault("samples", echo.samples)))
+    alter(
+        bench.engine.echo_feed, "on_echo", lambda echo: replace(echo, samples=first.setdefault("samples", echo.samples))
+    )
 
 
 def fill_disk(bench):

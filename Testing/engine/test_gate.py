@@ -152,7 +152,7 @@ def stall(bench):
 LATCHES = {
     "tracking was lost (unrecognised)": lose,
     "tracking was stale (no echoes)": lambda bench: bench.run(0.12, on_echo=lambda _: None),
-    "an alarm (Lost 3 of the echoes. A made-up gap)": lambda bench: bench.live.on_gap(3, "A made-up gap."),
+    "an alarm (Lost 3 of the echoes. A made-up gap)": lambda bench: bench.engine.echo_feed.on_gap(3, "A made-up gap."),
     "training began": lambda bench: (bench.command("train"), bench.command("cancel")),
     "verification began": lambda bench: (bench.command("verify"), bench.command("cancel")),
     "the operator disarmed it": lambda bench: bench.command("disarm"),

@@ -226,7 +226,7 @@ def test_a_scanner_that_stops_reading_is_cut_off_and_gets_no_backlog_when_it_ret
             engine.run(lambda: live.scanner.connected)
 
             def pulse(stamp_s=np.nan):
-                live.on_echo(Echo(resting_echo, time.perf_counter(), stamp_s))
+                engine.echo_feed.on_echo(Echo(resting_echo, time.perf_counter(), stamp_s))
 
             with scanner.accept()[0]:
                 engine.run(lambda: pulse() or live.scanner.lagging or any(pulse() for _ in range(20)))

@@ -102,7 +102,7 @@ def test_a_worker_that_cannot_start_leaves_tracking_as_it_was(bench, monkeypatch
 @pytest.mark.parametrize(("silent", "cause"), [("on_echo", "No echoes"), ("on_readout", "No navigator")])
 def test_training_names_the_stream_that_is_missing(make_bench, silent, cause):
     bench = make_bench()
-    setattr(bench.live if silent == "on_echo" else bench.feed, silent, lambda _: None)
+    setattr(bench.engine.echo_feed if silent == "on_echo" else bench.feed, silent, lambda _: None)
     with pytest.raises(TrainingError, match=cause):
         bench.task("train", seconds=1)
     assert bench.status().state == "idle"

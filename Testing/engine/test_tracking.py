@@ -80,7 +80,7 @@ def test_late_echoes_give_no_position_to_the_scanner_the_display_or_the_record(b
     bench.status()
     n_planes = len(bench.wire.planes)
     for echo in held[:30]:
-        bench.live.on_echo(replace(echo, arrival_time_s=bench.now_s))
+        bench.engine.echo_feed.on_echo(replace(echo, arrival_time_s=bench.now_s))
     status = bench.status()
     assert (status.state, status.reason, len(bench.wire.planes)) == ("stale", "echoes arrive late", n_planes)
     assert status.echo_age_s > 0.1
@@ -169,7 +169,7 @@ def test_a_table_from_other_settings_is_refused_before_a_record_is_made(table, t
 def test_odd_signals_are_recorded_and_tracking_goes_on(bench):
     echoes = [np.ones(5), np.zeros(2048, np.uint8), np.full(2048, np.nan), np.full(2048, 1e300), np.ones(2048, "u4")]
     for samples in echoes:
-        bench.live.on_echo(Echo(samples, bench.now_s, 4e9))
+        bench.engine.echo_feed.on_echo(Echo(samples, bench.now_s, 4e9))
         assert bench.live.state == "lost"
     bench.engine.open_viewer("token")
     for samples in (np.ones((1, 1)), np.full((3, 64), np.nan), np.zeros((1, 64))):

@@ -179,6 +179,26 @@ def test_a_changed_entry_is_never_read(tmp_path, monkeypatch, before, after, rea
         read(record)
 
 
+@pytest.mark.parametrize("latest_s", [0.0, 1e9])
+def test_a_garbled_index_never_gives_the_wrong_moment(tmp_path, latest_s):
+    with RecordWriter.create(tmp_path / "a") as writer:
+        for number in (1, 2, 3):
+            writer.add_echo(an_echo(number, number - writer.offset_s, samples=200_000))
+    with closing(sqlite3.connect(writer.path)) as connection, connection:
+        connection.execute("DROP TRIGGER blocks_no_update")
+        connection.execute("UPDATE blocks SET latest_s = ? WHERE first_row = 1", (latest_s,))
+    with open_record(writer.path) as record, pytest.raises(DamagedError, match="index"):
+        record.at(3.5 if latest_s else 1.5)
+
+
+def test_a_record_whose_schema_is_garbled_is_salvaged(tmp_path):
+    with RecordWriter.create(tmp_path / "a") as writer:
+        writer.add_event("alarm", {"text": "kept"}, time.perf_counter())
+    writer.path.write_bytes(writer.path.read_bytes().replace(b"TABLE gaps", b"TABL\xc5 gaps"))
+    with open_record(writer.path) as record:
+        assert record.events()[0].details == {"text": "kept"}
+
+
 def test_a_disk_that_is_nearly_full_is_warned_of(tmp_path, monkeypatch):
     monkeypatch.setattr("BiometricNavLib.procedure.writing_thread._LOW_DISK_BYTES", 1e18)
     with RecordWriter.create(tmp_path / "a") as writer:
