@@ -34,3 +34,5 @@ class KeepingCommands:
         if record.status.dropped["versions"] > n_dropped:
             raise RecordError(f"The record's queue is full, so {title!r} was not kept.")
         self._journal.keep(kind, title, described)
+        if record.failure:  # The keeper would wait in vain to read it back.
+            raise RecordError(f"{title!r} waits in memory, and is kept once there is room. {record.alarm}")

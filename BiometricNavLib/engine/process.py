@@ -115,12 +115,14 @@ class EngineProcess(ChildProcess):
 
     def close(self, grace_s: float = _CLOSING_S, *, spare: bool = False) -> None:
         """Afterwards `failure` says what went wrong. An engine that still has data to store is left to do so."""
-        if self.greeting and not self._has_ended:
+        if was_running := self.greeting and not self._has_ended and self.running:
             spare = self._has_let_go_of_devices(grace_s)
             grace_s = grace_s if spare and self._status.recording == self._records else _HOPELESS_S
         super().close(grace_s, spare=spare)
         if spare and self.running:
             self.failure = _STILL_STORING
+        elif was_running and self.failure and not spare:
+            self.failure += " It did not answer when asked to stop. Its record lacks at most its last moments."
         self._forget_status()
 
     def _has_let_go_of_devices(self, timeout_s: float) -> bool:

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -62,7 +63,7 @@ class Record:
     @property
     def runs(self) -> list[Run]:
         endings = dict(self._rows("endings", "1"))
-        return [Run(*(*row, endings.get(row[0]))) for row in self._rows("runs", "1 ORDER BY id")]
+        return [replace(Run(*row), ending=endings.get(row[0])) for row in self._rows("runs", "1 ORDER BY id")]
 
     @property
     def duration_s(self) -> float:

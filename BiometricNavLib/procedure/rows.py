@@ -119,7 +119,7 @@ class Run:
     offset_s: float
     start_unix_s: float
     software: str
-    ending: str | None
+    ending: str | None = None
     """One of closed, recovered and cut short; None while it has not been ended."""
 
 

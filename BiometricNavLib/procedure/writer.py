@@ -57,7 +57,7 @@ class RecordWriter:
 
     def __init__(self, path: Path, connection: sqlite3.Connection, held: ExitStack, queue_bytes: int) -> None:
         self.path, self._connection = path, connection
-        backlog = Backlog()
+        self._backlog = backlog = Backlog()
         self._echoes = StreamLane("echoes", connection, queue_bytes, backlog)
         self._readouts = StreamLane("readouts", connection, queue_bytes, backlog)
         self._images = ImageLane("images", connection, queue_bytes, backlog)
@@ -179,6 +179,11 @@ class RecordWriter:
     def alarm(self) -> str:
         """Empty while all is well; cheap enough to ask at every echo. An overflow shows for two seconds."""
         return self._thread.alarm
+
+    @property
+    def failure(self) -> str:
+        """Why the disk takes nothing at present, if so."""
+        return self._backlog.failure
 
     @property
     def warning(self) -> str:

@@ -17,11 +17,12 @@ from BiometricNavLib.engine.engine import Engine
 from BiometricNavLib.engine.process import EngineProcess
 from BiometricNavLib.engine.status import IMAGE_NAME, ORGAN_NAME, PLANE_NAME
 from BiometricNavLib.engine.virtual import suite_profile
-from BiometricNavLib.errors import DeviceError, InputError
+from BiometricNavLib.errors import DeviceError, InputError, RecordError
 from BiometricNavLib.geometry import plane_of
 from BiometricNavLib.link.igtl_codec import IgtlParser, encode
 from BiometricNavLib.link.igtl_messages import ImageMessage, StringMessage, TransformMessage
 from BiometricNavLib.link.signals_codec import image_from_echo
+from BiometricNavLib.procedure.keeper import Keeper
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.replay import compare_with_live
 from BiometricNavLib.signals import Echo
@@ -328,12 +329,15 @@ def test_an_engine_stopped_on_a_full_disk_says_so_and_completes_its_record_once_
     limits = resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
     engine.command("set_target", target_organ_mm=[1, 2, 3])
     engine.wait(lambda: "cannot be written" in "".join(engine.status.alarms))
+    with pytest.raises(RecordError, match="waits in memory"):
+        Keeper(tmp_path / "a.bnav", engine.command).keep("note", {"text": "kept"})
     with pytest.raises(DeviceError, match="Free some space"), engine:
         assert not engine.status.recording
     resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, limits)
     wait_until(lambda: not engine.running)
     with open_record(tmp_path / "a.bnav") as record:
         assert (record.state, record.events("action")[0].details["command"]) == ("complete", "set_target")
+        assert len(record.versions("object", "note")) == 1
 
 
 def test_the_engine_closes_its_record_when_its_parent_dies(tmp_path):
