@@ -16,7 +16,6 @@ def elastix(
     planning: sitk.Image, current: sitk.Image, mask: sitk.Image | None, planned_ras_mm: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Where its default rigid and B-spline maps put planned points, and the seconds that registering took."""
-    itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(1)  # as every method has; threadpoolctl does not reach ITK
     maps = itk.ParameterObject.New()
     for name in "rigid", "bspline":
         maps.AddParameterMap(maps.GetDefaultParameterMap(name))
@@ -29,7 +28,6 @@ def elastix(
         radii = [round(_MARGIN_MM / spacing_mm) for spacing_mm in mask.GetSpacing()]
         method.SetFixedMask(_itk(sitk.BinaryDilate(mask, radii)).astype(itk.UC))
     method.SetParameterObject(maps)
-    method.SetNumberOfThreads(1)
     start_s = time.perf_counter()
     method.Update()
     time_s = time.perf_counter() - start_s

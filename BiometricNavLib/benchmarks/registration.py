@@ -5,10 +5,10 @@ a patient shift of 4 mm and 3 degrees, cubic resampling and 5% Rician noise. Sli
 noise and slice profile, which flatters every method; the real repeat pair, nine minutes apart, does not.
 
 Hard cases add a shift of 20 mm and 10 degrees, another contrast, fourfold coil shading and a 5 mm needle void. A
-sliding gland moves in a volume whose other tissue stays still. itk-elastix runs its default rigid and B-spline maps, on
-one thread as this method does, and only its registration is timed. With more cores it gains, and this method hardly
-does. Where this method has the gland's mask, so has elastix, 5 mm wider and not eroded. It and the thesis's multi-slice
-method run on the first case only. These images have no new shading, so the thesis's N4 cannot help on them.
+sliding gland moves in a volume whose other tissue stays still. itk-elastix runs its default rigid and B-spline maps on
+every core, and only its registration is timed; this method has one core, so the ratio falls where there are more. Where
+this method has the gland's mask, so has elastix, 5 mm wider and not eroded. It and the thesis's multi-slice method run
+on the first case only. These images have no new shading, so the thesis's N4 cannot help on them.
 """
 
 import time
@@ -66,7 +66,7 @@ def measure(data: Path | None) -> list[Figure]:
     return [
         *_slices(cases),
         *_hard_slices(cases, rng),
-        _sliding(cases[:4]),
+        *_sliding(cases[:4]),
         *_volumes(*cases[0]),
         *_real(first, repeat, read_volume(data / "prostate" / "0001-t2-sag"), cases[1][1].gland_points_ras_mm),
         _wrong_patients(other, first),
@@ -125,14 +125,17 @@ def _hard_slices(cases: list[tuple[Patient, Motion]], rng: np.random.Generator) 
     yield Figure("Hard cases: points within their stated uncertainty", 100 * float(np.mean(covered)), None, "%")
 
 
-def _sliding(cases: list[tuple[Patient, Motion]]) -> Figure:
-    errors_mm = []
+def _sliding(cases: list[tuple[Patient, Motion]]) -> Iterator[Figure]:
+    errors_mm, n_misled = [], 0
     for patient, motion in cases:
         gland = sitk.Resample(sitk.BinaryDilate(patient.gland, [4, 4, 1]), motion.transform, sitk.sitkNearestNeighbor)
         still = sitk.Cast(sitk.MaskNegated(patient.volume, gland), sitk.sitkFloat32)
         current = still + sitk.Mask(motion.image(patient.volume, noise=_NOISE), gland)
         errors_mm.append(_p95(motion.errors_mm(register(patient.volume, current, patient.gland).transform)))
-    return Figure(f"Sliding gland: error, worst of {len(cases)}", max(errors_mm), None, "mm")
+        unmasked = register(patient.volume, current)  # its uncertainty is infinite unless it is valid
+        n_misled += _p95(motion.errors_mm(unmasked.transform) / unmasked.uncertainty_mm(motion.gland_points_ras_mm)) > 1
+    yield Figure(f"Sliding gland: error, worst of {len(cases)}", max(errors_mm), None, "mm")
+    yield Figure("Sliding gland without a mask: valid beyond its uncertainty", n_misled, None, "", "0", not n_misled)
 
 
 def _volumes(patient: Patient, motion: Motion) -> Iterator[Figure]:

@@ -10,12 +10,14 @@ from BiometricNavLib.progress import Progress
 from BiometricNavLib.registration.deformable import FieldFit
 from BiometricNavLib.registration.evidence import Evidence, closeness, gather_evidence
 from BiometricNavLib.registration.field import Waves
+from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.matching import Matcher
 from BiometricNavLib.registration.pair import FINE, MIDDLE, NO_OVERLAP, PLAIN, SEARCH, Level, Pair, UntrustedError
 from BiometricNavLib.registration.points import fit_pose, rigid_transform, to_current
 from BiometricNavLib.registration.region import ORGAN_COARSENESS
 from BiometricNavLib.registration.result import Registration
 from BiometricNavLib.registration.rigid import ShiftSearch, apart_mm, refine, turn
+from BiometricNavLib.registration.sliding import SLIDING, allow_for_sliding
 from BiometricNavLib.registration.trust import LEAST_AGREEMENT, weigh
 
 _CONVINCING, _SYMMETRIC = 0.75, 0.93
@@ -25,8 +27,8 @@ _TILT_RAD = np.radians(9)
 _DISTINCT_MM = 5.0
 _CONTENDER = 0.6
 """The closeness to the best pose at which another is fitted in full too."""
-_STRAY, _SLIDING = 0.55, 0.85
-"""How much less an image, or the region, must leave unexplained by itself to have moved by itself."""
+_STRAY = 0.55
+"""How much less an image must leave unexplained by itself to have moved by itself."""
 _WHOLLY_EXPLAINED = 0.96
 """A similarity that leaves no room for sliding."""
 _LEAST_SHARED_DETAIL = 0.24
@@ -42,6 +44,7 @@ class _Fitted:
     """The nearest rigid motion in the region."""
     evidence: Evidence
     field: FieldFit
+    pair: Pair
     matcher: Matcher
 
 
@@ -54,9 +57,11 @@ def register_default(pair: Pair, start: np.ndarray, progress: Progress) -> Regis
             if _slides(contest[0], best):
                 pair, (best, rivals, seems_mirrored) = pair.alone(), contest
     found, evidence = best.transform, best.evidence
+    if evidence.agreement >= LEAST_AGREEMENT:
+        evidence = allow_for_sliding(best.pair, best.field, evidence)
     valid, reason = weigh(evidence, rivals, seems_mirrored, _stray_image(pair, best, progress))
-    rigid = rigid_transform(best.pose)
-    return Registration(valid, reason, found, found, rigid, "default", evidence.similarity, evidence.uncertainty_map)
+    rigid, radii = rigid_transform(best.pose), image_of(evidence.radii_mm.values.T, evidence.radii_mm.kji_to_ras)
+    return Registration(valid, reason, found, found, rigid, "default", evidence.similarity, radii)
 
 
 def _contest(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[_Fitted, list[Evidence], bool]:
@@ -77,7 +82,7 @@ def _slides(alone: _Fitted, embedded: _Fitted) -> bool:
     """Whether the region's own pixels fit clearly better once its surroundings do not hold it back."""
     matcher = alone.matcher
     free, held = (matcher.match(fit.field.moved(matcher), learn_outliers=False).similarity for fit in (alone, embedded))
-    return alone.evidence.merit > max(embedded.evidence.merit, LEAST_AGREEMENT) and closeness(free, held) < _SLIDING
+    return alone.evidence.merit > max(embedded.evidence.merit, LEAST_AGREEMENT) and closeness(free, held) < SLIDING
 
 
 def _stray_image(pair: Pair, joint: _Fitted, progress: Progress) -> int | None:
@@ -136,16 +141,17 @@ def _fit(pair: Pair, pose: np.ndarray, progress: Progress) -> _Fitted:
     progress(_FITTING, 0.0)
     matcher = pair.matcher(MIDDLE, pose)
     pose, _ = refine(matcher, pose, pair.region.centre_ras_mm, 8)
-    box_ras_mm = pair.region.box_ras_mm + np.array([[-FINE.margin_mm], [FINE.margin_mm]])
-    n_waves = min(np.ptp(box_ras_mm, axis=0).prod() / _MM3_A_WAVE, len(matcher.used) / _PIXELS_A_WAVE)
-    fit = FieldFit(Waves(box_ras_mm, int(np.clip(n_waves, _N_WAVES, _MOST_WAVES))), pose)
+    box_to_ras = pair.box_to_ras(pose)
+    n_waves = min(np.linalg.det(box_to_ras) / _MM3_A_WAVE, len(matcher.used) / _PIXELS_A_WAVE)
+    fit = FieldFit(Waves(box_to_ras, int(np.clip(n_waves, _N_WAVES, _MOST_WAVES))), pose)
 
     progress(_FITTING, 0.25)
     pair, matcher = _in_current_contrast(pair, MIDDLE, fit)
-    fit.refine(matcher, 20, _N_WAVES // 3)
+    fit.refine(matcher, int(20 * pair.scale), _N_WAVES // 3)
     progress(_FITTING, 0.5)
     pair, matcher = _in_current_contrast(pair, FINE, fit)
-    is_plain = matcher.shared_detail(fit.moved(matcher)) < _LEAST_SHARED_DETAIL
+    few = matcher.thinned()
+    is_plain = few.shared_detail(fit.moved(few)) < _LEAST_SHARED_DETAIL
     guide = pair.matcher(PLAIN, pose) if is_plain else matcher
     fit.refine(guide, 6, _N_WAVES)
     progress(_FITTING, 0.75)
@@ -158,11 +164,12 @@ def _fit(pair: Pair, pose: np.ndarray, progress: Progress) -> _Fitted:
     found = sitk.CompositeTransform([fit.waves.transform(fit.amplitudes), rigid_transform(pose)])
     planned = pair.outline_ras_mm[:100]
     nearest = fit_pose(to_current(found, planned), planned)
-    return _Fitted(found, nearest, gather_evidence(pair, fit, matcher), fit, matcher)
+    return _Fitted(found, nearest, gather_evidence(pair, fit, matcher), fit, pair, matcher)
 
 
 def _in_current_contrast(pair: Pair, level: Level, fit: FieldFit) -> tuple[Pair, Matcher]:
     matcher = pair.matcher(level, fit.pose)
-    pair = pair.in_current_contrast(matcher, fit.moved(matcher))
+    few = matcher.thinned()
+    pair = pair.in_current_contrast(few, fit.moved(few))
     matcher.planning = pair.planning(level)
     return pair, matcher

@@ -3,24 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
-import SimpleITK as sitk  # noqa: N813
 from scipy import linalg, ndimage
 
 from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.deformable import FieldFit
-from BiometricNavLib.registration.field import volume_changes
-from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.matching import Match, Matcher
 from BiometricNavLib.registration.pair import Pair
+from BiometricNavLib.registration.region import Region
 from BiometricNavLib.registration.rigid import rigid_slopes, turn
 from BiometricNavLib.registration.volume import Volume
 
 LEAST_AREA_MM2 = 400.0
 """Fewer pixels than this match something by chance."""
-_MAP_NODES = 13
+_MAP_STEP_MM = 5.5
 _DECOYS_MM = 4.0 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32)
+_DECOY_PIXELS = 200_000
 _NUDGE_MM = 6.0
-_LOST_BLUR_MM, _LOST_SHARES_AND_MM = 4.0, ((0.1, 0.35), (0.0, 10.0))
+_LOST_BLUR_MM, _LOST_SHARES_AND_MM = 6.0, ((0.1, 0.4), (0.0, 10.0))
+_STRAINED_BLUR_MM = 8.0
 _UNSEEN_STRAIN = 0.14
 
 
@@ -28,8 +28,7 @@ _UNSEEN_STRAIN = 0.14
 class Evidence:
     is_alone: bool
     """Whether the region was fitted without its surroundings."""
-    scale: float
-    """The region's coarseness."""
+    region: Region
     area_mm2: float
     """Of the current pixels with detail in the region."""
     similarity: float
@@ -43,10 +42,12 @@ class Evidence:
     """The closeness of the match after a nudge in the direction that the images fix least."""
     volume_changes: np.ndarray
     """The region's smallest and largest."""
-    uncertainty_mm: np.ndarray
-    """At points that fill the region."""
-    target_uncertainty_mm: np.ndarray
-    uncertainty_map: sitk.Image
+    unexplained: Volume
+    """The share of the detail that the fit misses, beyond what it misses elsewhere."""
+    radii_mm: Volume
+    """The uncertainty."""
+    left_behind: tuple[np.ndarray, float] | None = None
+    """The RAS place of tissue that has slid, and how far off the fit is there."""
 
     @property
     def merit(self) -> float:
@@ -61,7 +62,9 @@ def closeness(better: float, worse: float) -> float:
 def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
     moved = fit.moved(matcher)
     match = matcher.match(moved, learn_outliers=False)
-    decoys = [matcher.match(moved + pair.scale * shift[:, None], learn_outliers=False) for shift in _DECOYS_MM]
+    unexplained = _unexplained(matcher, match, moved, fit.waves.grid(_MAP_STEP_MM * np.sqrt(pair.scale)))
+    shifts_mm = pair.scale * _DECOYS_MM[: 1 + _DECOY_PIXELS // moved.shape[1]]
+    decoys = [matcher.match(moved + shift[:, None], learn_outliers=False) for shift in shifts_mm]
     chance = np.mean([decoy.explained for decoy in decoys], axis=0)
     near = match.counted * pair.region.nearness(moved, 5.0) + 1e-12
     numbers = matcher.image_numbers + 1
@@ -74,44 +77,46 @@ def gather_evidence(pair: Pair, fit: FieldFit, matcher: Matcher) -> Evidence:
     gained, possible = (np.bincount(numbers, weights * (top - chance)) for top in (match.explained, 1.0))
     by_image = {int(n): float(gained[n] / possible[n]) for n in np.flatnonzero(areas_mm2 > LEAST_AREA_MM2)}
 
-    waves, outline = fit.waves, pair.outline_ras_mm.T
-    changes = Volume(volume_changes(waves.on_lattice(fit.amplitudes), waves.step_mm), _grid(fit, waves.shape))
     seen = np.flatnonzero(match.counted >= min(0.1, match.counted.max()))
     seen = seen[:: len(seen) // 2000 + 1]
-    shape = (int(_MAP_NODES * min(pair.scale, 1.6)),) * 3
-    nodes = posed(grid_to_ras := _grid(fit, shape), np.indices(shape).reshape(3, -1).T)
+    nodes = unexplained.points_ras_mm.reshape(-1, 3)
+    strained = Volume(unexplained.values.clip(0), unexplained.kji_to_ras).smoothed(_STRAINED_BLUR_MM)
+    coarse = fit.waves.grid(_MAP_STEP_MM * pair.scale)  # only the longest waves' spread is known
+    spread_mm = fit.spread_mm(coarse.points_ras_mm.reshape(-1, 3)).reshape(coarse.values.shape)
     parts_mm = (
-        2.6 * fit.spread_mm(nodes),  # Gaussian errors would need twice the spread; local pushes need more
+        # Gaussian errors would need twice the spread; local pushes need more.
+        2.6 * Volume(spread_mm, coarse.kji_to_ras).sample(nodes.T)[0],
         0.5 * pair.voxel_mm * np.sqrt(1.005 - similarity),  # detail that the scans do not share
         _unseen_mm(nodes, moved.T[seen]),
-        _lost_mm(matcher, moved, grid_to_ras, shape),
+        np.interp(unexplained.values.ravel(), *_LOST_SHARES_AND_MM),
+        # Where the field bends sharply and still leaves a misfit, the tissue bends more than it can follow.
+        (fit.waves.roughness_mm(fit.amplitudes, strained) * pair.scale * (0.5 + 10 * np.sqrt(strained.values))).ravel(),
     )
-    radii = Volume(np.sqrt(sum(part**2 for part in parts_mm)).reshape(shape), grid_to_ras)
+    radii = Volume(np.sqrt(sum(part**2 for part in parts_mm)).reshape(unexplained.values.shape), unexplained.kji_to_ras)
     return Evidence(
         pair.is_alone,
-        pair.scale,
+        pair.region,
         float(areas_mm2.sum()),
         similarity,
         float(np.average(chance, weights=weights)),
         float(gained.sum() / possible.sum()),
         by_image,
-        _looseness(pair, matcher, match, moved),
-        np.percentile(changes.sample(outline)[0], [1, 99]),
-        radii.sample(outline)[0],
-        radii.sample(pair.region.targets_ras_mm.T)[0],
-        image_of(radii.values.T, radii.kji_to_ras),
+        _looseness(pair, fit, matcher.thinned()),
+        np.percentile(fit.waves.volume_changes(fit.amplitudes).sample(pair.outline_ras_mm.T)[0], [1, 99]),
+        strained,
+        radii,
     )
 
 
-def _lost_mm(matcher: Matcher, moved: np.ndarray, grid_to_ras: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Where many pixels stand out, the fit has left that tissue behind."""
-    cells = np.rint(posed(np.linalg.inv(grid_to_ras), moved.T)).astype(int)
-    flat, sigmas = np.ravel_multi_index(tuple(cells.T), shape, mode="clip"), _LOST_BLUR_MM / grid_to_ras.diagonal()[:3]
-    outliers, pixels = (
-        ndimage.gaussian_filter(np.bincount(flat, weights, np.prod(shape)).reshape(shape), sigmas).ravel()
-        for weights in (matcher.too_bright, np.ones(len(flat)))
+def _unexplained(matcher: Matcher, match: Match, moved: np.ndarray, grid: Volume) -> Volume:
+    """Averaged over the pixels near each node."""
+    shape = grid.values.shape
+    flat = np.ravel_multi_index(tuple(np.rint(grid.indices(moved.T)).astype(int).T), shape, mode="clip")
+    missed, pixels = (
+        ndimage.gaussian_filter(np.bincount(flat, each, np.prod(shape)).reshape(shape), _LOST_BLUR_MM / grid.spacing_mm)
+        for each in (match.counted * matcher.unexplained(), match.counted)
     )
-    return np.interp(outliers / (pixels + 0.1 * pixels.max()), *_LOST_SHARES_AND_MM)
+    return Volume(missed / (pixels + 0.1 * pixels.max() + 1e-9), grid.kji_to_ras)
 
 
 def _unseen_mm(nodes: np.ndarray, moved_mm: np.ndarray) -> np.ndarray:
@@ -123,9 +128,10 @@ def _unseen_mm(nodes: np.ndarray, moved_mm: np.ndarray) -> np.ndarray:
     return _UNSEEN_STRAIN * beyond_mm
 
 
-def _looseness(pair: Pair, matcher: Matcher, match: Match, moved: np.ndarray) -> float:
+def _looseness(pair: Pair, fit: FieldFit, matcher: Matcher) -> float:
     """Noise looks like structure to gradients, so the weakest rigid motions, such as a ball's spin, are tried out."""
-    centre = pair.region.centre_ras_mm
+    centre, moved = pair.region.centre_ras_mm, fit.moved(matcher)
+    match = matcher.match(moved, learn_outliers=False)
     slopes = rigid_slopes(moved - centre[:, None], match.gradients)
     offsets = (pair.outline_ras_mm - centre).T
     moves = np.hstack([rigid_slopes(offsets, np.broadcast_to(axis[:, None], offsets.shape)) for axis in np.eye(3)])
@@ -137,9 +143,3 @@ def _looseness(pair: Pair, matcher: Matcher, match: Match, moved: np.ndarray) ->
         points = posed(turn(motion, centre), moved.T).T.astype(np.float32)
         nudged.append(matcher.match(points, learn_outliers=False).similarity)
     return closeness(match.similarity, max(nudged))
-
-
-def _grid(fit: FieldFit, shape: tuple[int, ...]) -> np.ndarray:
-    grid_to_ras = np.diag([*np.ptp(fit.waves.box_ras_mm, axis=0) / np.subtract(shape, 1), 1])
-    grid_to_ras[:3, 3] = fit.waves.box_ras_mm[0]
-    return grid_to_ras

@@ -5,89 +5,90 @@ import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.points import FLIP
-from BiometricNavLib.registration.volume import along_axes
+from BiometricNavLib.registration.volume import Volume, along_axes
 
-_NODES_A_WAVE = 3
-"""Lattice nodes in half of the shortest wave."""
 _USUAL_MM, _LENGTH_MM, _SMOOTHNESS = 2.0, 65.0, 3
+_ROUGH_MM = 6.0
 
 
 class Waves:
-    """The longest waves that fit the box. Amplitudes are (3, waves), in RAS millimetres."""
+    """The longest waves that fit a box. Amplitudes are (3, waves), in RAS millimetres."""
 
-    def __init__(self, box_ras_mm: np.ndarray, n_waves: int) -> None:
-        self.box_ras_mm, self._size_mm = box_ras_mm, np.ptp(box_ras_mm, axis=0)
+    def __init__(self, box_to_ras: np.ndarray, n_waves: int) -> None:
+        """`box_to_ras` takes the unit cube to a box with right angles."""
+        self._box_to_ras, self._size_mm = box_to_ras, np.linalg.norm(box_to_ras[:3, :3], axis=0)
         orders = np.indices((32, 32, 32)).reshape(3, -1)
         squared_wavenumbers = np.square(np.pi * orders.T / self._size_mm).sum(axis=1)
         longest = np.argsort(squared_wavenumbers, kind="stable")[:n_waves]
-        self._orders, self._squared_wavenumbers = orders[:, longest], squared_wavenumbers[longest]
-        self._counts = self._orders.max(axis=1) + 1
-        self.shape = tuple(_NODES_A_WAVE * self._counts + 1)
-        self.step_mm = self._size_mm / (_NODES_A_WAVE * self._counts)
-        self._lattice = [self._cosines(axis, np.linspace(0, 1, n)) for axis, n in enumerate(self.shape)]
+        self.orders, self._squared_wavenumbers = orders[:, longest], squared_wavenumbers[longest]
+        self.counts = self.orders.max(axis=1) + 1
+        nodes = list(enumerate(np.linspace(0, 1, 2 * count + 1) for count in self.counts))
+        self._nodes_to_ras = box_to_ras / [*2 * self.counts, 1]
+        self._values = [self.cosines(axis, places) for axis, places in nodes]
+        self._slopes = [(self.cosines(a, at + 1e-3) - self.cosines(a, at - 1e-3)) / 2e-3 for a, at in nodes]
 
     def variances(self) -> np.ndarray:
         """A Matérn spectrum, for the deformations that soft organs usually have."""
         spectrum = (1 + self._squared_wavenumbers * (_LENGTH_MM / np.pi) ** 2) ** -_SMOOTHNESS
         return (spectrum * _USUAL_MM**2 / spectrum.sum()).astype(np.float32)
 
-    def on_lattice(self, amplitudes: np.ndarray) -> np.ndarray:
-        """(..., waves) to (..., *shape)."""
-        return along_axes(self._cube(amplitudes), self._lattice)
+    def places(self, points_ras_mm: np.ndarray) -> np.ndarray:
+        """Of points (3, n), from 0 to 1 within the box."""
+        ras_to_box = np.linalg.inv(self._box_to_ras).astype(np.float32)
+        return ras_to_box[:3, :3] @ points_ras_mm + ras_to_box[:3, 3:]
 
-    def project(self, fields: np.ndarray) -> np.ndarray:
-        """The transpose of `on_lattice`."""
-        return along_axes(fields, [matrix.T for matrix in self._lattice])[..., *self._orders]
-
-    def products(self, weights: np.ndarray, n_waves: int) -> np.ndarray:
-        """For weights (..., *shape): the weighted sums over the lattice of each wave times each other."""
-        orders = self._orders[:, :n_waves]
-        counts = orders.max(axis=1) + 1
-        pairs = [
-            (m[:, :n, None] * m[:, None, :n]).reshape(len(m), -1).T for m, n in zip(self._lattice, counts, strict=True)
-        ]
-        where = np.ravel_multi_index(tuple(orders[:, :, None] * counts[:, None, None] + orders[:, None]), counts**2)
-        return along_axes(weights, pairs).reshape(*weights.shape[:-3], -1).take(where, axis=-1)
-
-    def squares(self, weights: np.ndarray) -> np.ndarray:
-        """The diagonal of `products`, for all the waves."""
-        return along_axes(weights, [matrix.T**2 for matrix in self._lattice])[..., *self._orders]
+    def grid(self, step_mm: float) -> Volume:
+        """Of blank nodes from corner to corner, about a step apart."""
+        n_steps = np.ceil(self._size_mm / step_mm).astype(int)
+        return Volume(np.zeros(n_steps + 1), self._box_to_ras / [*n_steps, 1])
 
     def at(self, points_ras_mm: np.ndarray, n_waves: int) -> np.ndarray:
         """The values (points, waves) of the longest."""
-        places = ((points_ras_mm - self.box_ras_mm[0]) / self._size_mm).T
-        x, y, z = (self._cosines(axis, places[axis]).take(self._orders[axis, :n_waves], axis=1) for axis in range(3))
+        places = self.places(points_ras_mm.T)
+        x, y, z = (self.cosines(axis, places[axis]).take(self.orders[axis, :n_waves], axis=1) for axis in range(3))
         return x * y * z
+
+    def roughness_mm(self, amplitudes: np.ndarray, grid: Volume) -> np.ndarray:
+        """On a `grid`, how far the field lies from a blurred copy of itself."""
+        fine = self.cube(amplitudes * -np.expm1(-self._squared_wavenumbers * _ROUGH_MM**2 / 2))
+        matrices = [self.cosines(axis, np.linspace(0, 1, n)) for axis, n in enumerate(grid.values.shape)]
+        squares = Volume(np.square(along_axes(fine, matrices)).sum(axis=0), grid.kji_to_ras)
+        return np.sqrt(squares.smoothed(_ROUGH_MM).values)
+
+    def volume_changes(self, amplitudes: np.ndarray) -> Volume:
+        """The Jacobian determinant: 1 where volume is kept, and 0 at a fold."""
+        cube = self.cube(np.linalg.solve(self._box_to_ras[:3, :3], amplitudes))
+        (a, b, c), (d, e, f), (g, h, i) = (
+            along_axes(cube, [*self._values[:axis], slope, *self._values[axis + 1 :]])
+            for axis, slope in enumerate(self._slopes)
+        )
+        a, e, i = a + 1, e + 1, i + 1
+        return Volume(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g), self._nodes_to_ras)
 
     def transform(self, amplitudes: np.ndarray) -> sitk.Transform:
         """The field as a B-spline, in LPS, which fades to nothing outside the box."""
-        fade_mm = max(24.0, 5 * float(np.abs(self.on_lattice(amplitudes)).max()))
-        step_mm = self._size_mm / (2 * self._counts)
-        n_outside = np.ceil(fade_mm / step_mm).astype(int) + 2
+        cube = self.cube(amplitudes * FLIP[:, None])
+        fade_mm = max(24.0, 5 * float(np.abs(along_axes(cube, self._values)).max()))
+        n_outside = np.ceil(fade_mm * 2 * self.counts / self._size_mm).astype(int) + 2
         matrices = []
-        for axis, count in enumerate(self._counts):
+        for axis, count in enumerate(self.counts):
             places = np.arange(-n_outside[axis], 2 * count + n_outside[axis] + 1) / (2 * count)
             beyond = np.minimum(np.abs(places - np.clip(places, 0, 1)) * self._size_mm[axis] / fade_mm, 1)
             # A cubic B-spline weakens a wave of w radians a node by (2 + cos w) / 3.
             gains = (2 + np.cos(np.pi * np.arange(count) / (2 * count))) / 3
-            matrices.append(self._cosines(axis, places) / gains * (1 + np.cos(np.pi * beyond))[:, None] / 2)
-        ijk_to_ras = np.diag([*step_mm, 1])
-        ijk_to_ras[:3, 3] = self.box_ras_mm[0] - n_outside * step_mm
-        coefficients = along_axes(self._cube(amplitudes * FLIP[:, None]), matrices)
-        return sitk.BSplineTransform([image_of(part.T.astype(float), ijk_to_ras) for part in coefficients])
+            matrices.append(self.cosines(axis, places) / gains * (1 + np.cos(np.pi * beyond))[:, None] / 2)
+        ijk_to_ras = self._nodes_to_ras.copy()
+        ijk_to_ras[:3, 3] -= ijk_to_ras[:3, :3] @ n_outside
+        return sitk.BSplineTransform(
+            [image_of(part.T.astype(float), ijk_to_ras) for part in along_axes(cube, matrices)]
+        )
 
-    def _cosines(self, axis: int, places: np.ndarray) -> np.ndarray:
-        orders = np.arange(self._counts[axis])
+    def cosines(self, axis: int, places: np.ndarray) -> np.ndarray:
+        orders = np.arange(self.counts[axis])
         return (np.cos(np.pi * np.outer(places, orders)) * np.where(orders, np.sqrt(2), 1)).astype(np.float32)
 
-    def _cube(self, amplitudes: np.ndarray) -> np.ndarray:
-        cube = np.zeros((*amplitudes.shape[:-1], *self._counts), np.float32)
-        cube[..., *self._orders] = amplitudes
+    def cube(self, amplitudes: np.ndarray) -> np.ndarray:
+        """(..., waves) to (..., *counts), by their orders."""
+        cube = np.zeros((*amplitudes.shape[:-1], *self.counts), np.float32)
+        cube[..., *self.orders] = amplitudes
         return cube
-
-
-def volume_changes(field_mm: np.ndarray, step_mm: np.ndarray) -> np.ndarray:
-    """The Jacobian determinant of a displacement field (3, x, y, z): 1 where volume is kept, and 0 at a fold."""
-    (a, b, c), (d, e, f), (g, h, i) = (np.gradient(part, *step_mm.tolist()) for part in field_mm)
-    a, e, i = a + 1, e + 1, i + 1
-    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)

@@ -17,6 +17,7 @@ _FAINTEST = 1e-4
 """The variance of a window without detail, as a share of the image's."""
 _MODEL_ERROR = 0.002
 """The share of a window's variance that even a perfect alignment is not trusted to explain."""
+_AMPLE_PIXELS = 50_000
 _OUTLIER = 4.0
 """The misfit, in standard deviations, that leaves a pixel a quarter of its weight."""
 
@@ -60,10 +61,9 @@ class Match:
 class Matcher:
     def __init__(self, planning: Volume, patches: Patches, weights: np.ndarray, window_mm: float) -> None:
         """`weights` (pixels,) says how much each pixel matters."""
-        self.planning, self.patches = planning, patches
+        self.planning, self.patches, self._window_mm = planning, patches, window_mm
         self.weights = weights.reshape(patches.values.shape) * patches.filled
         self._inliers = np.ones_like(self.weights)
-        self._is_brighter = np.zeros(self.weights.shape, bool)
         self._windows = Windows(patches.values.shape, max(window_mm / patches.pixel_mm, 1.5))
         self.used = np.flatnonzero(self.weights > 0)
         self.points_ras_mm = patches.points_ras_mm.take(self.used, axis=1)
@@ -75,17 +75,31 @@ class Matcher:
         """Each pixel's weight, from 1 where it fits to 0 where it stands out."""
         return self._inliers.take(self.used)
 
-    @property
-    def too_bright(self) -> np.ndarray:
-        """How far each pixel stands out by being brighter than the fit, which no void is."""
-        return ((1 - self._inliers) * self._is_brighter).take(self.used)
+    def unexplained(self) -> np.ndarray:
+        """Each pixel's misfit in the last match, beyond the usual, as a share of the detail about it.
+
+        Only what is brighter than the fit counts, which no void is.
+        """
+        residual, detail, noise, telling = self._last
+        if not telling.any():
+            return np.zeros(len(self.used))
+        usual = np.maximum(np.median(noise[telling]), np.median((noise / detail)[telling]) * detail)
+        usual, whole = self._windows.spread(usual), self._windows.spread(usual + detail)
+        return (np.minimum(2 * np.maximum(residual, 0) ** 2 / whole, 3) - usual / whole).take(self.used)
 
     def posed(self, pose: np.ndarray) -> np.ndarray:
         return pose[:3, :3].astype(np.float32) @ self.points_ras_mm + pose[:3, 3:].astype(np.float32)
 
-    def curvature(self, match: Match, moves_mm: np.ndarray) -> float:
-        """The cost's second derivative along these moves (3, pixels)."""
-        return float(self.noticeable(match, (match.gradients * moves_mm).sum(axis=0)) ** 2 @ match.stiffness)
+    def thinned(self) -> "Matcher":
+        """Of every so many patches, where that leaves ample pixels for a figure that describes them all."""
+        if (stride := len(self.used) // _AMPLE_PIXELS) < 2 or stride > len(self.weights):
+            return self
+        patches, kept = self.patches, slice(stride // 2, None, stride)
+        points = patches.points_ras_mm.reshape(3, len(patches.values), -1)[:, kept].reshape(3, -1)
+        few = Patches(patches.values[kept], patches.filled[kept], points, patches.pixel_mm, patches.image_numbers[kept])
+        thin = Matcher(self.planning, few, self.weights[kept], self._window_mm)
+        thin._inliers, thin._through_mm = self._inliers[kept], self._through_mm
+        return thin
 
     def noticeable(self, match: Match, change: np.ndarray) -> np.ndarray:
         """The part of a change in grey levels (pixels,) that the windows' offsets would not absorb."""
@@ -95,8 +109,9 @@ class Matcher:
 
     def match(self, moved_ras_mm: np.ndarray, *, learn_outliers: bool = True) -> Match:
         """For `points_ras_mm` (3, pixels) at these places in the planning volume."""
-        if (through_mm := self._through_mm) is None:
+        if self._through_mm is None:
             return self._compare(*self.planning.sample(moved_ras_mm), learn_outliers)
+        through_mm = self._through_mm.take(self.image_numbers, axis=1)
         sides = self.planning.sample(moved_ras_mm - through_mm), self.planning.sample(moved_ras_mm + through_mm)
         sampled, gradients, inside = ((near + far) / 2 for near, far in zip(*sides, strict=True))
         return self._compare(sampled, gradients, inside, learn_outliers)
@@ -104,7 +119,7 @@ class Matcher:
     def try_thick_slices(self, moved_ras_mm: np.ndarray, through_mm: np.ndarray) -> None:
         """From now on, average the planning volume at these offsets (images, 3) either way, if that fits better."""
         thin = self.match(moved_ras_mm, learn_outliers=False).similarity
-        self._through_mm = through_mm.T.astype(np.float32).take(self.image_numbers, axis=1)
+        self._through_mm = through_mm.T.astype(np.float32)
         if self.match(moved_ras_mm, learn_outliers=False).similarity < thin:
             self._through_mm = None
 
@@ -141,11 +156,13 @@ class Matcher:
         pull = current * spread(trust) - planned * stiffness - spread(trust * offset)
         detailed = np.maximum(var_current, var_planned) > 4 * _FAINTEST
         # A wide void would pass for noise in its own windows, so their noise is capped by that of the others.
-        telling = noise[detailed & (mass > 0.2 * mass.max())]
-        cap = 3 * np.median(telling) if telling.size else np.inf
-        misfit = (current - spread(gain) * planned - spread(offset)) / np.sqrt(spread(np.minimum(noise, cap)))
+        telling = detailed & (mass > 0.2 * mass.max())
+        cap = 3 * np.median(noise[telling]) if telling.any() else np.inf
+        residual = current - spread(gain) * planned - spread(offset)
+        misfit = residual / np.sqrt(spread(np.minimum(noise, cap)))
+        self._last = residual, var_current, noise, telling
         if learn_outliers:
-            self._inliers, self._is_brighter = 1 / (1 + np.square(misfit / _OUTLIER)) ** 2, misfit > 0
+            self._inliers = 1 / (1 + np.square(misfit / _OUTLIER)) ** 2
         weights *= _independence(misfit * weights)
         overlap = float(counted.sum())
         counted *= spread(detailed.astype(np.float32))

@@ -89,6 +89,16 @@ class Pair:
     def matcher(self, level: Level, pose: np.ndarray) -> Matcher:
         return Matcher(self.planning(level), *self.patches(level, pose), level.window_mm * self.scale)
 
+    def box_to_ras(self, pose: np.ndarray) -> np.ndarray:
+        """Takes the unit cube to the region and its margin, along the first image's axes as the pose turns them."""
+        axes = np.linalg.qr(pose[:3, :3] @ self._current[0].kji_to_ras[:3, :3])[0]
+        axes[:, 0] *= np.sign(np.linalg.det(axes))
+        places_mm = self.region.points_ras_mm @ axes
+        box_to_ras = np.eye(4)
+        box_to_ras[:3, :3] = axes * (np.ptp(places_mm, axis=0) + 2 * FINE.margin_mm)
+        box_to_ras[:3, 3] = axes @ (places_mm.min(axis=0) - FINE.margin_mm)
+        return box_to_ras
+
     def through_mm(self, pose: np.ndarray) -> np.ndarray:
         """(images, 3): the standard deviation of each slice's profile, less the blur that the planning voxels have."""
         slices_mm = np.array([image.kji_to_ras[:3, 0] for image in self._current]) @ pose[:3, :3].T
@@ -101,6 +111,12 @@ class Pair:
         alone = copy(self)
         alone.is_alone = True
         return alone
+
+    def about(self, part: Region) -> "Pair":
+        """For a part of the region, alone and in full detail."""
+        piece = self.alone()
+        piece.region, piece.scale, piece.outline_ras_mm, piece._levels = part, 1.0, part.some_points(300), {}
+        return piece
 
     def with_only(self, number: int) -> "Pair":
         """Of the current images, counted from 1."""

@@ -54,6 +54,14 @@ class Region:
         return known * np.maximum(1 - np.square(np.maximum(distance_mm + inset_mm, 0) / margin_mm), 0)
 
 
+def ball(centre_ras_mm: np.ndarray, radius_mm: float) -> Region:
+    grid_to_ras, reach = np.diag([2.0, 2, 2, 1]), int(radius_mm / 2) + 3
+    grid_to_ras[:3, 3] = centre_ras_mm - 2 * reach
+    points = Volume(np.empty((2 * reach + 1,) * 3), grid_to_ras).points_ras_mm
+    distance_mm = (np.linalg.norm(points - centre_ras_mm, axis=-1) - radius_mm).astype(np.float32)
+    return Region(points[distance_mm < 0], Volume(distance_mm, grid_to_ras), np.empty((0, 3)), 0.0)
+
+
 def region_of(
     planning: sitk.Image, mask: sitk.Image | None, box_ras_mm: ArrayLike | None, targets_ras_mm: ArrayLike | None
 ) -> Region:
@@ -134,4 +142,4 @@ def _grown(inside: np.ndarray, step_mm: float) -> np.ndarray:
 
 def _distance_mm(inside: np.ndarray, step_mm: float) -> np.ndarray:
     image = image_of(inside, np.eye(4))
-    return step_mm * sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False))
+    return float(step_mm) * sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False))

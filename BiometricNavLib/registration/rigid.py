@@ -50,8 +50,8 @@ def refine(matcher: Matcher, pose: np.ndarray, centre_ras_mm: np.ndarray, n_step
 class ShiftSearch:
     """Correlates the patches with the planning volume at every shift, by brightness and by the strength of edges."""
 
-    def __init__(self, planning: Volume, box_ras_mm: np.ndarray, step_mm: float) -> None:
-        self._step_mm, self._reach = step_mm, int(np.ceil(REACH_MM / step_mm))
+    def __init__(self, planning: Volume, box_ras_mm: np.ndarray, step_mm: float, reach_mm: float = REACH_MM) -> None:
+        self._step_mm, self._reach = step_mm, int(np.ceil(reach_mm / step_mm))
         self._origin_mm = box_ras_mm[0] - self._reach * step_mm
         sizes = np.ptp(box_ras_mm, axis=0) / step_mm + 2 * self._reach + 2
         self._shape = tuple(fft.next_fast_len(int(size), real=True) for size in sizes)

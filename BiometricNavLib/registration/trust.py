@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
-from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.evidence import LEAST_AREA_MM2, Evidence, closeness
 from BiometricNavLib.registration.images import ijk_to_ras_of, image_of
 from BiometricNavLib.registration.points import to_planning
@@ -29,11 +28,10 @@ def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool, 
         return False, "The images match better with left and right swapped: check their orientation and the patient."
     if doubt := next(_mismatches(evidence, stray), None) or next(_weaknesses(evidence, rivals), None):
         return False, doubt
-    share = _judged_percent(evidence.scale)
     sliding = " The region has slid within its surroundings, so this holds only inside it." * evidence.is_alone
     return True, (
-        f"The images match (agreement {evidence.agreement:.0%}), and fix {share}% of the region to within "
-        f"{np.percentile(evidence.uncertainty_mm, share):.1f} mm.{sliding}"
+        f"The images match (agreement {evidence.agreement:.0%}), and fix {_judged_percent(evidence.region)}% of the "
+        f"region to within {_judged_mm(evidence.radii_mm, evidence.region):.1f} mm.{sliding}"
     )
 
 
@@ -50,11 +48,17 @@ def _mismatches(evidence: Evidence, stray: int | None) -> Iterator[str]:
             yield f"Current image {number} does not match, although others do: did the patient move in between?"
     if not _VOLUME_RANGE[0] < evidence.volume_changes[0] <= evidence.volume_changes[1] < _VOLUME_RANGE[1]:
         yield "The images match only if tissue is squeezed or stretched more than it can be."
+    if evidence.left_behind:
+        (r, a, s), gap_mm = evidence.left_behind
+        yield (
+            f"Tissue about R {r:.0f}, A {a:.0f}, S {s:.0f} has slid within the region, and would be {gap_mm:.0f} mm "
+            "off. Give the mask of the organ that matters, and of nothing else."
+        )
 
 
 def _needed_agreement(evidence: Evidence) -> float:
     """Different people look more alike in a large region's coarser detail, in smooth images, and in a small area."""
-    coarse = min(max(LEAST_AGREEMENT + 0.25 * (evidence.scale - 1), 0.8 * evidence.chance), 0.65)
+    coarse = min(max(LEAST_AGREEMENT + 0.25 * (evidence.region.coarseness - 1), 0.8 * evidence.chance), 0.65)
     small = LEAST_AGREEMENT + 0.45 * (1 - evidence.area_mm2 / _AMPLE_AREA_MM2)
     return max(coarse, small) + 0.1 * evidence.is_alone
 
@@ -63,17 +67,21 @@ def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]
     is_rivalled = any(closeness(evidence.merit, rival.merit) > _CLOSEST_RIVAL for rival in rivals)
     if is_rivalled or evidence.looseness > _LOOSEST:
         yield "There is too little structure: different positions fit about equally well. Add slices."
-    radius_mm = np.percentile(evidence.uncertainty_mm, _judged_percent(evidence.scale))
-    if not (radius_mm := evidence.target_uncertainty_mm.max(initial=radius_mm)) <= TOLERANCE_MM:
+    at_targets_mm = evidence.radii_mm.sample(evidence.region.targets_ras_mm.T)[0]
+    if not (radius_mm := at_targets_mm.max(initial=_judged_mm(evidence.radii_mm, evidence.region))) <= TOLERANCE_MM:
         yield (
             f"There is too little structure: parts of the region are uncertain by {radius_mm:.1f} mm, over the limit "
             f"of {TOLERANCE_MM:g} mm. Add slices through the targets, or choose a smaller region."
         )
 
 
-def _judged_percent(scale: float) -> int:
+def _judged_percent(region: Region) -> int:
     """Slices cannot fix every corner of a whole volume; each point's own uncertainty tells which they do."""
-    return 95 if scale < ORGAN_COARSENESS else 25
+    return 95 if region.coarseness < ORGAN_COARSENESS else 25
+
+
+def _judged_mm(radii_mm: Volume, region: Region) -> float:
+    return float(np.percentile(radii_mm.sample(region.some_points(1000).T)[0], _judged_percent(region)))
 
 
 def second_opinion(default: Registration, found: sitk.Transform, rigid: sitk.Transform, region: Region) -> Registration:
@@ -82,11 +90,11 @@ def second_opinion(default: Registration, found: sitk.Transform, rigid: sitk.Tra
     if not default.valid or default.uncertainty_map is None:
         return result
     known = Volume.of(default.uncertainty_map)
-    nodes = posed(known.kji_to_ras, np.indices(known.values.shape).reshape(3, -1).T)
+    nodes = known.points_ras_mm.reshape(-1, 3)
     gaps_mm = np.linalg.norm(to_planning(found, default.move(nodes)) - nodes, axis=1).reshape(known.values.shape)
     radii_mm = Volume(known.values + gaps_mm, known.kji_to_ras)
-    radius_mm = np.percentile(radii_mm.sample(region.some_points(1000).T)[0], _judged_percent(region.coarseness))
-    valid = bool(radius_mm <= TOLERANCE_MM)
+    radius_mm = _judged_mm(radii_mm, region)
+    valid = radius_mm <= TOLERANCE_MM
     reason = f"Judged against the default method, it may be {radius_mm:.1f} mm off; the limit is {TOLERANCE_MM:g} mm."
     uncertainty_map = image_of(radii_mm.values, ijk_to_ras_of(default.uncertainty_map))
     return replace(result, valid=valid, reason=reason, uncertainty_map=uncertainty_map)

@@ -1,6 +1,7 @@
 """A block of voxels in RAS that can be cut, smoothed and sampled quickly."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,9 @@ import SimpleITK as sitk  # noqa: N813
 
 from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.images import ijk_to_ras_of
+
+_CACHED_POINTS = 12_000
+"""So many are sampled at once, since their intermediate arrays then stay in the processor's cache."""
 
 
 def corners_of(box: np.ndarray) -> np.ndarray:
@@ -48,6 +52,15 @@ class Volume:
     @property
     def corners_ras_mm(self) -> np.ndarray:
         return posed(self.kji_to_ras, corners_of(np.array([[0, 0, 0], self.values.shape]) - 0.5))
+
+    @property
+    def points_ras_mm(self) -> np.ndarray:
+        """Of every voxel: (slices, rows, columns, 3)."""
+        return posed(self.kji_to_ras, np.moveaxis(np.indices(self.values.shape), 0, -1))
+
+    @cached_property
+    def _ras_to_kji(self) -> np.ndarray:
+        return np.linalg.inv(self.kji_to_ras).astype(np.float32)
 
     def indices(self, points_ras_mm: np.ndarray) -> np.ndarray:
         return posed(np.linalg.inv(self.kji_to_ras), points_ras_mm)
@@ -93,7 +106,11 @@ class Volume:
 
     def sample(self, points_ras_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At points (3, n): trilinear values, their gradients (3, n), and 1 inside, fading to 0 at the outer faces."""
-        ras_to_kji = np.linalg.inv(self.kji_to_ras).astype(np.float32)
+        if (n := points_ras_mm.shape[1]) > _CACHED_POINTS:
+            parts = map(self.sample, np.array_split(points_ras_mm, n // _CACHED_POINTS + 1, axis=1))
+            values, gradients, inside = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+            return values, gradients, inside
+        ras_to_kji = self._ras_to_kji
         last = np.array(self.values.shape, np.float32)[:, None] - 1
         indices = ras_to_kji[:3, :3] @ points_ras_mm + ras_to_kji[:3, 3:]
         within = np.minimum(np.maximum(indices, 0), last)
@@ -105,7 +122,9 @@ class Volume:
         first = (k * n_rows + j) * n_columns + i
         steps = np.array([n_rows * n_columns, n_columns, 1]) * (last[:, 0] > 0)
         flat = self.values.ravel()
-        corner = np.stack([flat[offset:].take(first) for offset in _CORNERS @ steps]).reshape(2, 2, 2, -1)
+        corner = np.empty((2, 2, 2, len(first)), flat.dtype)
+        for row, offset in zip(corner.reshape(8, -1), _CORNERS @ steps, strict=True):
+            flat[offset:].take(first, out=row, mode="clip")
         d_k = corner[1] - corner[0]
         face = corner[0] + along_k * d_k
         d_j = face[1] - face[0]

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,9 +41,9 @@ def test_one_slice_allows_for_a_push_that_it_cannot_see():
     assert np.mean(errors_mm < result.uncertainty_mm(planned)) >= 0.95
 
 
-def sliding(points):
+def sliding(points, shift=(4, -5, 3)):
     """The gland has moved by 7 mm, and its surroundings have not."""
-    shifted = points - [4, -5, 3]
+    shifted = points - shift
     return np.where(np.linalg.norm(shifted - CENTRE, axis=-1, keepdims=True) < 17, shifted, points)
 
 
@@ -53,10 +54,18 @@ def test_a_gland_that_slides_within_its_surroundings_is_followed():
     assert miss_mm(result.transform, sliding, POINTS + np.array([4, -5, 3])) < 0.5
 
 
-def test_without_a_mask_tissue_that_the_fit_leaves_behind_is_uncertain():
-    result = bn.register(PLANNING, scan(moved(sliding)))
-    error_mm = np.linalg.norm(result.move(CENTRE * RAS) - (CENTRE + np.array([4, -5, 3])) * RAS)
-    assert not result.valid or error_mm < 1.5 * result.uncertainty_mm(CENTRE * RAS)
+@pytest.mark.parametrize("region", [{}, {"box_ras_mm": [CENTRE * RAS + 30, CENTRE * RAS - 30]}], ids=["none", "box"])
+def test_without_its_mask_a_gland_that_slides_is_not_left_behind_unnoticed(region):
+    result = bn.register(PLANNING, scan(moved(sliding)), **region)
+    assert not result.valid
+    assert "has slid" in result.reason
+
+
+def test_without_its_mask_a_slight_slide_is_within_the_uncertainty():
+    shift = np.array([2, -2, 1])
+    result = bn.register(PLANNING, slices(moved(partial(sliding, shift=shift))))
+    planned = (CENTRE + 1.1 * (POINTS - CENTRE)) * RAS
+    assert (np.linalg.norm(result.move(planned) - planned - shift * RAS, axis=1) < result.uncertainty_mm(planned)).all()
 
 
 def test_thick_slices_are_compared_with_the_tissue_that_they_average():
