@@ -50,6 +50,8 @@ def positions_at_echoes(
     A rate replaces that side's stamps by times from 0. Both sides are taken to share one clock, after `time_offset_s`
     is added to the positions' times. Origins are never aligned unasked: that would put a false lag into the table.
     """
+    if not (isinstance(recording, Recording) and isinstance(positions, Positions)):
+        raise InputError("Pairing takes a Recording, from read_echoes, and Positions, from read_positions.")
     echo_times_s, position_times_s = shot_times_s(recording, echo_rate_hz), positions.times_s
     if position_rate_hz is not None:
         position_times_s = np.arange(len(positions.values_mm)) / positive_number(_POSITION_RATE, position_rate_hz)

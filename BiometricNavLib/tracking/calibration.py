@@ -24,29 +24,13 @@ _SURE_MARGIN = 1.1
 _SAME_TISSUE = 0.4  # of the repeat similarity
 _EDGE_MARGIN = 0.12  # falloff widths
 _MOST_CHECKED = 64
+_TOO_FEW = "The echoes show fewer than two places: the motion is too small, or too coarsely sampled."
 
 
 def false_match_threshold(bests: np.ndarray) -> float:
     """The level that an unrelated echo's best match all but never reaches, given a sample of such bests."""
     start = np.quantile(bests, 0.88)
     return float(start + np.mean(bests[bests >= start] - start) * np.log(0.12 / _FALSE_MATCH_RATE))
-
-
-class Chance:
-    """How well unrelated lines match. Tables made from the same echoes can share one, as it is slow to measure."""
-
-    def __init__(self) -> None:
-        self._measured: tuple[np.ndarray, float] | None = None
-
-    def matches(self, lines: np.ndarray, model: SpeckleMap, search: Search) -> tuple[np.ndarray, float]:
-        """The strengths of their best matches, and their typical best score on the coarse grid."""
-        if self._measured is None:
-            matches, tops = [], []
-            for line in unrelated(lines[np.linspace(0, len(lines) - 1, _N_STRANGERS).astype(int)], model.front):
-                matches.append(search.everywhere(line, n_tries=4))
-                tops.append(search.top_score)
-            self._measured = _strengths(matches), float(np.quantile(tops, 0.3))
-        return self._measured
 
 
 def calibrate(
@@ -56,13 +40,12 @@ def calibrate(
     falloff: Falloff,
     scan: Scan,
     progress: Progress,
-    chance: Chance | None = None,
+    chance: tuple[np.ndarray, float] | None = None,
 ) -> SpeckleMap:
     """`lines` are the training lines, and `owners` their entries (-1 for none)."""
-    chance = chance or Chance()
     model = _uncalibrated(entries, falloff, scan, progress)
     search = model.search()
-    by_chance, worth_trying = chance.matches(lines, model, search)
+    by_chance, worth_trying = chance = chance or _chance_matches(lines, model, search)
     twins = _far_matches(model, search, progress)
     of_twins = _strengths(twins)
     # Far parts of real tissue can be more alike than chance.
@@ -80,7 +63,7 @@ def calibrate(
     alone = model.stencils.neighbours[:, 1] < 0
     strays |= alone & (usual_count >= 9 * entries.counts)  # such as a lifted probe's echo with a wild position
     if np.count_nonzero(~strays) < 2:
-        raise TrainingError("The echoes show fewer than two places: the motion is too small, or too coarsely sampled.")
+        raise TrainingError(_TOO_FEW)
     if strays.any():
         renumbered = np.append(np.where(strays, -1, np.cumsum(~strays) - 1), -1)
         return calibrate(entries[~strays], renumbered[owners], lines, falloff, scan, progress, chance)
@@ -93,6 +76,27 @@ def calibrate(
         model,
         validity=Validity(thresholds, *_edges(model, owners, lines, search), _on_path(model, owners, lines, search)),
     )
+
+
+def with_limits_of(model: SpeckleMap, entries: Entries, scan: Scan, progress: Progress) -> SpeckleMap:
+    """A table of `entries`, made from some of the model's echoes, that takes each limit from its nearest entry."""
+    apart_mm, nearest = KDTree(model.positions_mm).query(entries.positions_mm)
+    kept = np.flatnonzero(apart_mm < model.falloff.width_mm / 2)
+    if len(kept) < 2:
+        raise TrainingError(_TOO_FEW)
+    was, rows = model.validity, nearest[kept]
+    thresholds = replace(was.thresholds, evidence=was.thresholds.evidence[rows], score=was.thresholds.score[rows])
+    validity = Validity(thresholds, was.outward[rows], was.edge_limits_mm[rows], was.on_path)
+    return replace(_uncalibrated(entries[kept], model.falloff, scan, progress), validity=validity)
+
+
+def _chance_matches(lines: np.ndarray, model: SpeckleMap, search: Search) -> tuple[np.ndarray, float]:
+    """The strengths of unrelated lines' best matches, and their typical best score on the coarse grid."""
+    matches, tops = [], []
+    for line in unrelated(lines[np.linspace(0, len(lines) - 1, _N_STRANGERS).astype(int)], model.front):
+        matches.append(search.everywhere(line, n_tries=4))
+        tops.append(search.top_score)
+    return _strengths(matches), float(np.quantile(tops, 0.3))
 
 
 def _strengths(matches: list[Match | None]) -> np.ndarray:

@@ -5,8 +5,11 @@ out without bias, and the two branches of a path with hysteresis get entries of 
 """
 
 from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial import KDTree
 
 from BiometricNavLib.errors import TrainingError
@@ -56,12 +59,18 @@ def evenly_spaced(positions_mm: np.ndarray, count: int) -> np.ndarray:
     return np.array(list(dict.fromkeys(rows)))
 
 
+class Grouping(NamedTuple):
+    leaders: np.ndarray
+    """(lines,): the line that each is grouped under, or -1."""
+    warps: np.ndarray
+    """(lines,): the number of the warp that brings the two into step."""
+
+
 def average_into_entries(
-    lines: np.ndarray, positions_mm: np.ndarray, falloff: Falloff, scan: Scan, n_entries: int | None, progress: Progress
+    lines: np.ndarray, positions_mm: np.ndarray, grouping: Grouping, falloff: Falloff, scan: Scan, *, keep_all: bool
 ) -> tuple[Entries, np.ndarray]:
     """Return the entries in order along the path, and each line's entry (-1 for a line that was left out)."""
-    templates = scan.warps.templates(lines)
-    leaders, warps = _group(lines, templates, positions_mm, falloff, scan, n_entries, progress)
+    leaders, warps = grouping
     order = np.argsort(leaders, kind="stable")
     order = order[leaders[order] >= 0]
     if not len(order):
@@ -72,7 +81,7 @@ def average_into_entries(
         positions_mm=np.array([_centre(positions_mm[rows], falloff.width_mm) for rows in groups]),
         counts=np.array([len(rows) for rows in groups]),
     )
-    kept = np.arange(len(groups)) if n_entries else np.flatnonzero(~_outnumbered(entries, falloff))
+    kept = np.arange(len(groups)) if keep_all else np.flatnonzero(~_outnumbered(entries, falloff))
     kept = kept[np.argsort(along_path(entries.positions_mm)[kept])] if len(groups) > 1 else kept
     owners = np.full(len(lines), -1)
     for number, group in enumerate(kept):
@@ -80,16 +89,11 @@ def average_into_entries(
     return entries[kept], owners
 
 
-def _group(
-    lines: np.ndarray,
-    templates: np.ndarray,
-    positions_mm: np.ndarray,
-    falloff: Falloff,
-    scan: Scan,
-    n_entries: int | None,
-    progress: Progress,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sweep along the path; a line unlike every leader so far becomes one. Return each line's leader and warp."""
+def group_lines(
+    lines: np.ndarray, positions_mm: np.ndarray, falloff: Falloff, scan: Scan, n_entries: int | None, progress: Progress
+) -> Grouping:
+    """Sweep along the path; a line unlike every leader so far becomes one."""
+    templates = scan.warps.templates(lines)
     tree = KDTree(positions_mm)
     best = np.full(len(lines), -np.inf)
     leaders, warps = np.full(len(lines), -1), np.zeros(len(lines), int)
@@ -108,6 +112,8 @@ def _group(
             closest = near[near != leader][:_CROWD]
             if falloff.similarity(scan.best(lines[leader], templates[closest])[0]).max() < same_tissue:
                 continue  # a stray: a cough, a spike or a wrong position
+        if not n_entries:
+            near = near[best[near] < (covered + falloff.repeat) / 2]  # the rest are about as near to a leader as can be
         scores, warp = scan.best(lines[leader], templates[near])
         similarity = falloff.similarity(scores)
         better = (similarity > best[near]) & (similarity >= same_tissue)
@@ -116,23 +122,25 @@ def _group(
         n_leaders += 1
         if n_leaders > MAX_ENTRIES:
             raise TrainingError(f"The motion does not repeat: it would need over {MAX_ENTRIES} entries.")
-    return leaders, warps
+    return Grouping(leaders, warps)
 
 
 def average_lines(lines: np.ndarray, leader: np.ndarray, warps: np.ndarray, scan: Scan) -> np.ndarray:
     """Bring each segment of each line into step with the leader's, at the group's middle warp, and average."""
     front = scan.warps.front
-    middle = scan.warps.lags(round(np.median(scan.shifts[warps])), round(np.median(scan.stretches[warps])))[:, None]
-    index = front.segments(np.arange(front.line_length))
-    lags = scan.warps.lags(scan.shifts[warps], scan.stretches[warps])[..., None] - middle
-    segments = lines.take(front.line_length * np.arange(len(lines))[:, None, None] + index - lags)
-    segments /= np.linalg.norm(segments[..., ::LAGS_PER_SAMPLE], axis=2, keepdims=True) + 1e-20
-    mean = leader[index + middle]
+    shifts, stretches = scan.shifts[warps], scan.stretches[warps]
+    middle = scan.warps.lags(round(median(shifts.tolist())), round(median(stretches.tolist())))
+    starts = scan.warps.sample_index[:, 0] + middle
+    windows = sliding_window_view(lines, front.segment_lags, axis=1)
+    segments = windows[np.arange(len(lines)), (starts - scan.warps.lags(shifts, stretches)).T]
+    samples = segments[..., ::LAGS_PER_SAMPLE]
+    sizes = np.sqrt(np.vecdot(samples, samples).real) + 1e-20
+    mean = led = leader[starts[:, None] + np.arange(front.segment_lags)]
     for _ in range(2):  # the second pass is free of the leader's noise
-        turns = np.exp(1j * np.angle(np.vecdot(segments, mean))).astype(np.complex64)
-        mean = np.einsum("ns,nsl->sl", turns, segments) / len(lines)
+        turns = np.sign(np.vecdot(segments, mean[:, None])) / (sizes * len(lines))
+        mean = (turns[:, None] @ segments)[:, 0]
     line = np.zeros_like(leader)
-    front.segments(line)[:] = mean * np.linalg.norm(leader[index + middle], axis=1, keepdims=True)
+    front.segments(line)[:] = mean * np.linalg.norm(led, axis=1, keepdims=True)
     return line
 
 

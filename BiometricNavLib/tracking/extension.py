@@ -10,7 +10,7 @@ from BiometricNavLib.arrays import Shots
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.tracking.calibration import calibrate
-from BiometricNavLib.tracking.entries import along_path, average_into_entries
+from BiometricNavLib.tracking.entries import along_path, average_into_entries, group_lines
 from BiometricNavLib.tracking.estimate import Track
 from BiometricNavLib.tracking.inputs import as_positions, as_shots
 from BiometricNavLib.tracking.matching import Scan, Warps
@@ -46,7 +46,8 @@ def extend(
     scan = Scan(Warps(model.front))
     data = TrainingSet.read(shots, given_mm, scan, model.falloff, progress)
     seen = Track.of(list(map(Locator(model).from_line, data.lines)))
-    added, owners = average_into_entries(data.lines, data.positions_mm, model.falloff, scan, None, progress)
+    grouping = group_lines(data.lines, data.positions_mm, model.falloff, scan, None, progress)
+    added, owners = average_into_entries(data.lines, data.positions_mm, grouping, model.falloff, scan, keep_all=False)
     unknown = np.bincount(owners[owners >= 0], ~seen.valid[owners >= 0], len(added.counts)) > added.counts / 2
     nearest_mm = KDTree(model.positions_mm).query(added.positions_mm)[0]
     wanted = unknown | (nearest_mm > _KNOWN * model.stencils.width_mm)

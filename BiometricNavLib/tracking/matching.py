@@ -19,7 +19,7 @@ from BiometricNavLib.tracking.frontend import LAGS_PER_SAMPLE, FrontEnd
 
 _TINY = np.float32(1e-30)
 _COHERENT_SEGMENTS = 3
-_TEMPLATES_PER_BLOCK = 256  # keeps the correlations in cache
+_TEMPLATES_PER_BLOCK = 96  # keeps the correlations in cache
 
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 

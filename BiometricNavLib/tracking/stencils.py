@@ -56,7 +56,6 @@ class _Link(NamedTuple):
 
 
 _Links = list[dict[int, _Link]]
-_NO_LINK = _Link(np.inf, 0)
 
 
 def fit_stencils(entries: Entries, falloff: Falloff, warps: Warps, progress: Progress) -> Stencils:

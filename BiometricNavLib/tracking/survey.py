@@ -1,4 +1,4 @@
-"""What a small sample of the training data shows: how similarity falls with distance, and the positions' lag."""
+"""What a small sample of the training data shows: how similarity falls with distance."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.tracking.matching import Scan, unrelated
-from BiometricNavLib.tracking.smoothing import smoothed
+from BiometricNavLib.tracking.timing import mismatch_mm2
 
 _N_PAIRS = 128
 _N_BINS = 48
@@ -68,14 +68,6 @@ def roughness_mm(positions_mm: np.ndarray) -> float:
     return float(np.median(bends[np.isfinite(bends)]) / 1.65) if np.isfinite(bends).any() else math.inf
 
 
-def _mismatch_mm2(positions_mm: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
-    """The mean squared distance between pairs of shots, but for the furthest tenth."""
-    apart = positions_mm.take(one, axis=0, mode="clip") - positions_mm.take(other, axis=0, mode="clip")
-    squares = np.sort(np.sum(apart**2, axis=1))
-    known = np.count_nonzero(np.isfinite(squares))
-    return float(squares[: max(int(0.9 * known), 1)].mean()) if known else math.inf
-
-
 def _scores_of_pairs(lines: np.ndarray, templates: np.ndarray, scan: Scan, promising: float) -> np.ndarray:
     """Each line's best score against those before it. Where warps are many, a coarse scan sifts the pairs first."""
     sieve = Scan(scan.warps, coarse=True) if len(scan.shifts) > _MANY_WARPS else scan
@@ -118,55 +110,17 @@ class Survey:
         self._shows_tissue = bool(np.quantile(self.closest, 0.6) >= self.luck + 2 * spread)
         self._alike = self.similarity > max(0.7 * np.median(self.closest), self.luck)
 
-    def lag_shots(self, rows: np.ndarray, positions_mm: np.ndarray) -> tuple[float, bool]:
-        """How many shots the positions come after their echoes (NaN if unknowable), and whether that matters.
+    def similar(self, rows: np.ndarray) -> np.ndarray:
+        """(2, pairs): the shots of similar echoes, given the sample's `rows`."""
+        return rows[np.array([self._one, self._other])[:, self._alike]]
 
-        `positions_mm` holds every shot, NaN where unknown, and `rows` are the sample's. Similar echoes met in
-        opposite directions must have the same position, which only the right lag achieves.
-        """
-        along = np.nan_to_num(positions_mm - np.nanmean(positions_mm, axis=0))
-        along = along[:, along.std(axis=0).argmax()]
-        memory = np.fft.irfft(np.abs(np.fft.rfft(along, 2 * len(along))) ** 2)[: len(along)]
-        # Half a breath of lag would fit just as well, with the motion reversed, so look no further than a quarter.
-        reach = int(np.argmax(memory < 0))
-        if reach < 3:
-            return math.nan, False
-        one, other = rows[self._one[self._alike]], rows[self._other[self._alike]]
-        step = max(reach // 4, 1)
-        speed = along.take(rows + step, mode="clip") - along.take(rows - step, mode="clip")
-        heading = np.sign(speed) * (np.abs(speed) > 0.6 * np.quantile(np.abs(speed), 0.75))
-        opposed = heading[self._one[self._alike]] * heading[self._other[self._alike]] < 0
-        one, other = one[opposed][:: opposed.sum() // 1000 + 1], other[opposed][:: opposed.sum() // 1000 + 1]
-        if len(one) < 10:
-            return math.nan, False
-
-        def mismatch(lag: int) -> float:
-            return _mismatch_mm2(positions_mm, one + lag, other + lag)
-
-        stride = reach // 50 + 1
-        best = min(range(-(reach // stride) * stride, reach + 1, stride), key=mismatch)
-        best = min(range(best - stride, best + stride + 1), key=mismatch)
-        # Noise in the positions makes single shots jagged; a parabola through the valley is steadier.
-        floor = mismatch(best)
-        half = next((n for n in range(1, reach) if min(mismatch(best - n), mismatch(best + n)) > 2 * floor), 0)
-        if not half or abs(best) >= reach:
-            return math.nan, False
-        offsets = np.arange(-half, half + 1)
-        curvature, slope, _ = np.polyfit(offsets, [min(mismatch(best + int(n)), 1e12) for n in offsets], 2)
-        lag = best - float(np.clip(slope / (2 * curvature), -half, half))
-        return lag, abs(lag) > 0.5 and mismatch(0) > 1.3 * mismatch(round(lag))
-
-    def denoised(self, rows: np.ndarray, positions_mm: np.ndarray) -> np.ndarray:
-        """The positions smoothed in time, if that brings those of similar echoes together and keeps the rest apart."""
-        if not self._alike.any():
-            return positions_mm
-        smooth_mm, one, other = smoothed(positions_mm), rows[self._one], rows[self._other]
+    def worth_smoothing(self, rows: np.ndarray, positions_mm: np.ndarray, smooth_mm: np.ndarray) -> bool:
+        """Whether smoothing brings the positions of similar echoes together, and keeps the rest apart."""
         alike, every = (
-            _mismatch_mm2(smooth_mm, one[pairs], other[pairs])
-            / (_mismatch_mm2(positions_mm, one[pairs], other[pairs]) + 1e-30)
-            for pairs in (self._alike, slice(None))
+            mismatch_mm2(smooth_mm, pairs) / (mismatch_mm2(positions_mm, pairs) + 1e-30)
+            for pairs in (self.similar(rows), rows[np.array([self._one, self._other])])
         )
-        return smooth_mm if alike < _WORTH_SMOOTHING * every and every > 0.5 else positions_mm
+        return alike < _WORTH_SMOOTHING * every and every > 0.5
 
     def curve(self, positions_mm: np.ndarray) -> np.ndarray:
         """Figure 2.2: rows of distance, then the mean, standard deviation, least and greatest dissimilarity."""
@@ -215,6 +169,6 @@ class Survey:
 
 
 _UNRELATED = (
-    "The echoes do not change with the positions. Check that both come from the same run and in the same order, "
-    "and that the tissue moves across the beam, by more than the beam's width, and not only along it."
+    "The echoes do not change with the positions. Check that both come from the same run, in the same order and with "
+    "none dropped, and that the tissue moves across the beam, by more than the beam's width, and not only along it."
 )

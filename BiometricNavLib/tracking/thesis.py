@@ -35,6 +35,10 @@ def dissimilarity(u: ArrayLike, v: ArrayLike) -> float:
     return float(sum(part @ part for part in (x[: n - shift] - y[shift:], x[n - shift :], y[:shift])))
 
 
+def measured_plans() -> str:
+    return pyfftw.export_wisdom()[1].decode()
+
+
 class DissimilaritySearch:
     """Equation 3.11 against every entry, with the entries' transforms kept (section 3.2.1). One thread, float32."""
 
@@ -80,6 +84,8 @@ class ThesisMap:
     sample_mm: float
     threshold: float
     """The similarity, 1 - d**2 / (P + Q), that a valid match needs. The thesis leaves its choice open."""
+    plans: str
+    """FFTW's wisdom from training. Measuring the transforms again would hold up a live loop for half a second."""
 
     @property
     def depth_mm(self) -> tuple[float, float]:
@@ -93,6 +99,7 @@ class ThesisMap:
         return np.abs(np.fft.ifft(2 * np.fft.rfft(self.echoes), self.echoes.shape[1]))
 
     def locator(self, *, shortcuts: bool = True) -> Callable[[np.ndarray], Estimate]:
+        pyfftw.import_wisdom((b"", self.plans.encode(), b""))
         search = DissimilaritySearch(self.echoes)
         n_components = self.positions_mm.shape[1]
 

@@ -12,17 +12,19 @@ from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.progress import Progress, no_progress
 from BiometricNavLib.signals import DEPTH_MM_PER_S, Acquisition
 from BiometricNavLib.tracking import thesis
-from BiometricNavLib.tracking.calibration import FAR_WIDTHS, Chance, calibrate, false_match_threshold
-from BiometricNavLib.tracking.entries import along_path, average_into_entries, evenly_spaced
-from BiometricNavLib.tracking.estimate import Track
+from BiometricNavLib.tracking.calibration import FAR_WIDTHS, calibrate, false_match_threshold, with_limits_of
+from BiometricNavLib.tracking.entries import Entries, along_path, average_into_entries, evenly_spaced, group_lines
+from BiometricNavLib.tracking.estimate import UNRECOGNISED, Estimate, Track
 from BiometricNavLib.tracking.frontend import Demodulator
 from BiometricNavLib.tracking.inputs import as_positions, as_shots, checked_sample_rate
 from BiometricNavLib.tracking.matching import Scan, Warps, one_thread
 from BiometricNavLib.tracking.quality import Coverage, Quality
 from BiometricNavLib.tracking.settings import TrainingSettings
+from BiometricNavLib.tracking.smoothing import smoothed
 from BiometricNavLib.tracking.speckle_map import Locator, SpeckleMap
 from BiometricNavLib.tracking.survey import Survey, roughness_mm
 from BiometricNavLib.tracking.table import MappingTable
+from BiometricNavLib.tracking.timing import check_ends_in_step, check_in_step, measure_lag
 from BiometricNavLib.tracking.training_set import TrainingSet, read_sample
 from BiometricNavLib.tracking.tuning import depth_range, tune
 
@@ -57,24 +59,31 @@ def train(
     progress("Surveying echoes", 0.5)
     lines, faults = Demodulator(scan.warps.front).lines(sample)
     rows, survey = rows[faults == ""], Survey(lines[faults == ""], scan)
-    lag_shots, lag_matters = survey.lag_shots(rows, given_mm)
-    timely_mm = advanced(given_mm, lag_shots) if lag_matters else given_mm
+    smooth_mm = smoothed(given_mm)
+    check_in_step(smooth_mm, survey.similar(rows))
+    lag_shots, lag_matters = measure_lag(given_mm, survey.similar(rows), rows)
+    timely_mm, smooth_mm = (advanced(each, lag_shots) if lag_matters else each for each in (given_mm, smooth_mm))
     as_printed = chosen.method == "thesis"
-    smooth_mm = timely_mm if as_printed else survey.denoised(rows, timely_mm)
+    if as_printed or not survey.worth_smoothing(rows, timely_mm, smooth_mm):
+        smooth_mm = timely_mm
     falloff = survey.falloff(smooth_mm[rows], roughness_mm(given_mm))
 
     data = TrainingSet.read(shots, given_mm if as_printed else smooth_mm, scan, falloff, progress)
     build = _thesis_builder(shots, data, chosen) if as_printed else _builder(data, chosen, progress)
     model, n_used, track = build(np.ones(len(data.rows), bool))
-    error_mm, valid_fraction = _cross_validate(build, data, given_mm if as_printed else timely_mm)
+    held_out, tracked = _cross_validate(build, data)
     if not as_printed:
-        _check_own_echoes(track, data)
+        # Echoes left out vouch for the table's own, unless they are too far apart to be tracked.
+        own = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
+        enough = tracked.valid.sum() > max(0.9 * len(tracked), _N_HELD_OUT / 2)
+        _check_tracking(*((held_out, tracked) if enough else (own, track(own))), data)
+    errors_mm = (tracked.position_mm - (given_mm if as_printed else timely_mm)[data.rows[held_out]])[tracked.valid]
     quality = Quality(
         n_echoes=len(given_mm),
         n_used=n_used,
         coverage=Coverage.of(data.positions_mm, falloff.width_mm),
-        cross_validated_error_mm=error_mm,
-        cross_validated_fraction=valid_fraction,
+        cross_validated_error_mm=math.sqrt(np.sum(errors_mm**2) / len(errors_mm)) if len(errors_mm) else math.nan,
+        cross_validated_fraction=float(tracked.valid.mean()),
         dissimilarity_curve=survey.curve(timely_mm[rows]),
         width_mm=falloff.width_mm,
         lag_shots=lag_shots,
@@ -104,14 +113,18 @@ def _builder(data: TrainingSet, settings: TrainingSettings, progress: Progress) 
     n_entries = settings.n_entries and min(settings.n_entries, int(steps.sum() / _FINEST_SPACING) + 2)
     if n_entries and n_entries < (fewest := int((steps / _WIDEST_SPACING).clip(max=1).sum()) + 1):
         raise TrainingError(f"{n_entries} entries would leave gaps in this path: ask for {fewest} or more.")
-    chance = Chance()
+    grouping = group_lines(data.lines, data.positions_mm, data.falloff, data.scan, n_entries, progress)
+
+    def averaged(mask: np.ndarray) -> tuple[Entries, np.ndarray]:
+        members = grouping._replace(leaders=np.where(mask, grouping.leaders, -1))
+        return average_into_entries(
+            data.lines, data.positions_mm, members, data.falloff, data.scan, keep_all=bool(n_entries)
+        )
+
+    whole = calibrate(*averaged(np.ones(len(data.rows), bool)), data.lines, data.falloff, data.scan, progress)
 
     def build(mask: np.ndarray) -> tuple[SpeckleMap, int, Callable[[np.ndarray], Track]]:
-        lines = data.lines if mask.all() else data.lines[mask]
-        entries, owners = average_into_entries(
-            lines, data.positions_mm[mask], data.falloff, data.scan, n_entries, progress
-        )
-        model = calibrate(entries, owners, lines, data.falloff, data.scan, progress, chance)
+        model = whole if mask.all() else with_limits_of(whole, averaged(mask)[0], data.scan, progress)
 
         def track(rows: np.ndarray) -> Track:
             return Track.of(list(map(Locator(model).from_line, data.lines[rows])))
@@ -141,14 +154,19 @@ def _thesis_builder(shots: Shots, data: TrainingSet, settings: TrainingSettings)
             shares = search(echoes[row])[1][far] if far.any() else search(echoes[row, ::-1])[1]
             false_matches.append(1 - shares.min())
         threshold = false_match_threshold(np.array(false_matches))
-        model = thesis.ThesisMap(echoes, positions_mm, first, DEPTH_MM_PER_S / sample_rate_hz, threshold)
+        model = thesis.ThesisMap(
+            echoes, positions_mm, first, DEPTH_MM_PER_S / sample_rate_hz, threshold, thesis.measured_plans()
+        )
         return model, len(echoes), lambda rows: Track.of(list(map(model.locator(), shots[data.rows[rows]])))
 
     return build
 
 
-def _cross_validate(build: _Build, data: TrainingSet, given_mm: np.ndarray) -> tuple[float, float]:
-    """Leave out a fifth of the echoes, in runs so that neighbours in time do not vouch for each other."""
+def _cross_validate(
+    build: _Build,
+    data: TrainingSet,
+) -> tuple[np.ndarray, Track]:
+    """Leave out a fifth of the lines and track some. They go in runs, since neighbours would vouch for each other."""
     n_lines = len(data.rows)
     runs = np.arange(n_lines) // (n_lines // 250 + 1)
     # At a fixed step, the runs could fall on the same part of every breath.
@@ -157,9 +175,9 @@ def _cross_validate(build: _Build, data: TrainingSet, given_mm: np.ndarray) -> t
     try:
         track = build(~held_out)[2](rows)
     except TrainingError:
-        return math.nan, 0.0
+        track = Track.of([Estimate.lost(data.positions_mm.shape[1], UNRECOGNISED)] * len(rows))
     if not track.valid.any():
-        return math.nan, 0.0
+        return rows, track
     errors_mm = np.linalg.norm(track.position_mm - data.positions_mm[rows], axis=1)[track.valid]
     spread_mm = np.linalg.norm(data.positions_mm - np.median(data.positions_mm, axis=0), axis=1)
     # Few echoes are far apart, so leaving one out may cost a width or so without any fault.
@@ -167,22 +185,22 @@ def _cross_validate(build: _Build, data: TrainingSet, given_mm: np.ndarray) -> t
     if np.quantile(errors_mm, 0.8) > max(0.3 * np.quantile(spread_mm, 0.8), least_mm):
         raise TrainingError(
             f"The same tissue has been given positions {2 * np.quantile(errors_mm, 0.8):.2g} mm apart. "
-            "They are too noisy for this range of motion, lag by over a quarter of a breath, or are from another run."
+            "They are too noisy for this range of motion, out of step with the echoes (some were dropped, or they lag "
+            "by over a quarter of a breath), or from another run."
         )
-    squares_mm2 = np.sum((track.position_mm - given_mm[data.rows[rows]]) ** 2, axis=1)[track.valid]
-    return float(np.sqrt(squares_mm2.mean())), float(track.valid.mean())
+    return rows, track
 
 
-def _check_own_echoes(track: Callable[[np.ndarray], Track], data: TrainingSet) -> None:
-    rows = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
-    own = track(rows)
+def _check_tracking(rows: np.ndarray, own: Track, data: TrainingSet) -> None:
     if own.valid.mean() < 0.5:
         raise TrainingError(
             "The echoes do not tell positions apart: most are as like a far position as their own. "
             "They may be too noisy or too short, or the same tissue has been given different positions."
         )
+    errors_mm = (own.position_mm - data.positions_mm[rows])[own.valid]
+    check_ends_in_step(errors_mm, data.falloff.width_mm)
     # Tissue that only moves along the beam gets a new entry each time it outruns the shift, and seems to be tracked.
-    errors_mm = along_path((own.position_mm - data.positions_mm[rows])[own.valid])
+    errors_mm = along_path(errors_mm)
     (of_error, shared), (_, of_shift) = np.cov(errors_mm, own.axial_shift_mm[own.valid])
     if (
         shared**2 > (0.3 + 6 / len(errors_mm)) * of_error * of_shift

@@ -155,6 +155,31 @@ def test_a_lag_is_measured_and_corrected(a_medium, a_breathing_run, lag_shots):
     assert worst_mm(table, a_medium.echoes(SWEEP_MM + 4), SWEEP_MM + 4) < 0.35
 
 
+@pytest.mark.parametrize(
+    ("kept", "when"),
+    [
+        (np.r_[:450, 456:906], r"near echo [345]\d\d"),
+        (np.r_[:450, 444:894], r"near echo [345]\d\d"),
+        (np.arange(900) * 1.012 // 1, "as the run goes on"),
+    ],
+)
+def test_echoes_that_fall_out_of_step_with_their_positions_are_refused(a_breathing_run, kept, when):
+    with pytest.raises(bn.TrainingError, match=f"out of step {when}.*dropped"):
+        train(a_breathing_run[0], breathing_mm(kept) + a_breathing_run[1] - breathing_mm(np.arange(900)))
+
+
+def test_a_long_slip_near_the_end_is_refused(a_breathing_run):
+    with pytest.raises(bn.TrainingError, match="dropped"):
+        train(a_breathing_run[0], breathing_mm(np.r_[:750, 830:980]))
+
+
+def test_drift_hysteresis_and_noise_are_not_taken_for_a_slip(a_breathing_run):
+    (echoes, given_mm), shots = a_breathing_run, np.arange(900)
+    hysteresis_mm = 3 * np.gradient(breathing_mm(shots))
+    table = train(echoes, given_mm * (1 + shots / 20_000) + shots / 900 + hysteresis_mm)
+    assert table.quality.cross_validated_fraction > 0.98
+
+
 def test_a_gap_is_reported_and_gives_no_position(a_medium):
     given_mm = np.r_[np.linspace(0, 7, 40), np.linspace(12, 19, 40)]
     table = train(a_medium.echoes(given_mm), given_mm, times_s=given_mm * np.nan)
