@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from BiometricNavLib.logic.procedure_logic import ProcedureLogic
 
 _VIRTUAL_TEST_W = 5.0
+_NAMED = ("method", "phase_scale")
 
 
 def record_baselines(
@@ -70,10 +71,12 @@ def measure(logic: "ProcedureLogic", source: Any, options: dict[str, Any]) -> Ac
     logic.change_settings(procedure=RECORDED)
     logic.show_step("temperature")
     hottest, summary = np.nanargmax(curve.peak_c), result["summary"]
-    kept = {
+    # Other text, such as a file's name or a series's UID, may identify the patient.
+    chosen = {name: value for name, value in options.items() if isinstance(value, int | float) or name in _NAMED}
+    kept: dict[str, tuple[Any, dict[str, Any]]] = {
         "series magnitude": (maps["magnitude"][hottest], {}),
         "thermal dose": (maps["dose_cem43"], {"unit": "CEM43"}),
-        "rise at the peak": (maps["change_c"][hottest], {"unit": "°C", "result": summary[0]}),
+        "rise at the peak": (maps["change_c"][hottest], {"unit": "°C", "result": "; ".join(summary)} | chosen),
     }
     is_placed = not any(UNPLACED in line for line in summary)
     logic.keep_result("series", [*summary, logic.history.keep_images(kept, result["ijk_to_ras"], placed=is_placed)])

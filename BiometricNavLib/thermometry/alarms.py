@@ -7,6 +7,7 @@ from BiometricNavLib.thermometry.settings import ThermometrySettings
 
 CERTAIN_SIGMAS = 5.0
 _LEAST_DARK_C = 3.0
+_WAY_STEPS, _DEEPEST_RIPPLE_C = 32, 2.0
 
 
 def distance_mm(settings: ThermometrySettings, pixels: np.ndarray, focus: tuple[float, ...]) -> np.ndarray:
@@ -24,6 +25,14 @@ def summits_of(change_c: np.ndarray, among: np.ndarray) -> np.ndarray:
 def _pixels(mask: np.ndarray) -> np.ndarray:
     """`np.argwhere`, which is ten times slower."""
     return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
+def _parted(change_c: np.ndarray, summits: np.ndarray, focus: tuple[float, ...]) -> np.ndarray:
+    """Whether the way from each summit to the focus dips, as it does not from a ripple on the focus's own ridge."""
+    ways = np.repeat(summits[None], _WAY_STEPS, axis=0)
+    ways[..., -2:] = np.rint(np.linspace(summits[:, -2:], focus[-2:], _WAY_STEPS))
+    lowest_c = change_c[*np.moveaxis(ways, -1, 0)].min(axis=0)
+    return ~(lowest_c > change_c[*summits.T] - _DEEPEST_RIPPLE_C)
 
 
 def dark_summit(dark_c: np.ndarray, bound_c: float, time_s: float) -> Alarm | None:
@@ -65,6 +74,7 @@ def find_alarms(
         # Only summits count: the flank of a wide focus is not a second spot.
         summits = _pixels(summits_of(change_c, hot))
         summits = summits[distance_mm(settings, summits, focus) > settings.focus_radius_mm]
+        summits = summits[_parted(change_c, summits, focus)]
         if len(summits):
             pixel = tuple(summits[change_c[*summits.T].argmax()].tolist())
             away_mm = distance_mm(settings, np.array(pixel), focus)

@@ -6,7 +6,8 @@ from BiometricNavLib.thermometry.breadth import enclosed_sign, floor_doubt_c, is
 from BiometricNavLib.thermometry.drift import Drift
 from BiometricNavLib.thermometry.drift_trend import DriftTrend
 from BiometricNavLib.thermometry.heat_state import HeatState
-from BiometricNavLib.thermometry.hidden_heat import HiddenHeat
+from BiometricNavLib.thermometry.hidden_heat import HiddenHeat, share_doubted
+from BiometricNavLib.thermometry.unheated import UnheatedRegion
 
 _WIDESPREAD = 0.5
 """The share of a slice beyond which heat and drift can trade places."""
@@ -19,10 +20,11 @@ class BroadHeat:
     trend has a say in the drift's mean and slope too.
     """
 
-    def __init__(self, drift: Drift, rad_per_c: float) -> None:
+    def __init__(self, drift: Drift, rad_per_c: float, fat: np.ndarray) -> None:
         self._drift, self._rad_per_c = drift, rad_per_c
         self._trend = DriftTrend(len(drift.terms_rad))
         self.hidden = HiddenHeat(drift.weight.shape)
+        self.unheated = UnheatedRegion(fat, rad_per_c)
         self._broad, self._sign, self.largest_drift_c = False, 0, 0.0
 
     def forget_trend(self) -> None:
@@ -34,6 +36,12 @@ class BroadHeat:
             self.forget_trend()
         self.hidden.rest(time_s)
         self._trend.add_baseline(time_s, (step_rad or 0) / self._rad_per_c)
+
+    def rest(self, time_s: float) -> None:
+        """The baselines are new."""
+        self._drift.phase_rad[:] = 0
+        self.hidden.rest(time_s)
+        self.unheated.forget()
 
     def dome_c(self, time_s: float) -> float:
         """The height of the curvature that drift has gained beyond its trend, which may be the start of broad heat."""
@@ -54,6 +62,7 @@ class BroadHeat:
             self._trend.add_baseline(time_s, 0)
             self._trend.shift(mean_c)
         terms_c, trend_c2 = self._trend.forecast(time_s)
+        slow_c = self._slow_warming_c(time_s)
         expected_rad = self._rad_per_c * drift.map_of(terms_c)
         if self._broad:
             curve_c = drift.hold_curvature(expected_rad) / self._rad_per_c
@@ -61,10 +70,11 @@ class BroadHeat:
             change_c = change_c + curve_c
         else:
             drift.allow_curvature()
-            self.largest_drift_c = float(max([self.largest_drift_c, *removed_c[:1]], key=abs))
+            self.largest_drift_c = max(self.largest_drift_c, mean_c - self.unheated.certain_c, key=abs)
         change_c = self._levelled(state, change_c, step_sign)
         excess_c = (drift.phase_rad - expected_rad) / self._rad_per_c
-        doubt = self.hidden.judge(float(excess_c[measured].mean()), trend_c2, self._trend.unwatched_s(time_s))
+        mean_excess_c = float(excess_c[measured].mean())
+        doubt = self.hidden.judge(mean_excess_c, trend_c2, self._trend.unwatched_s(time_s))
         if self._broad or self.hidden.suspected:
             self._trend.drop_unsettled()
         else:
@@ -75,8 +85,17 @@ class BroadHeat:
             # A departure that heat cannot explain shows that the drift has left its trend.
             trend_c2 = max(trend_c2, float(np.mean(excess_c[measured] ** 2)) - 4 * floor_c2)
             share = floor_c2 / (floor_c2 + trend_c2)
-        self.hidden.hold(doubt * (1 - share) * excess_c)
-        return change_c + share * excess_c, share * trend_c2
+        restored_c = max(self.unheated.certain_c - max(share * mean_excess_c, 0), 0)
+        restored_c2 = self.unheated.sd_c**2 if restored_c else 0
+        slow_c = min(slow_c, self.unheated.warming_c + 2 * self.unheated.sd_c)
+        self.hidden.hold(np.maximum(doubt * excess_c, slow_c) * (1 - share) - restored_c, restored_c)
+        return change_c + share * excess_c + restored_c, share * trend_c2 + restored_c2
+
+    def _slow_warming_c(self, time_s: float) -> float:
+        """The drift's mean over its first trend, as far as a magnet would not have strayed so."""
+        drift, (terms_c, trend_c2) = self._drift, self._trend.first_forecast(time_s)
+        excess_c = float((drift.phase_rad / self._rad_per_c - drift.map_of(terms_c))[drift.weight > 0].mean())
+        return excess_c * share_doubted(excess_c, 2 * trend_c2**0.5)
 
     def _levelled(self, state: HeatState, change_c: np.ndarray, step_sign: int) -> np.ndarray:
         drift = self._drift

@@ -1,5 +1,7 @@
 """Thermal dose in cumulative equivalent minutes at 43 C (Sapareto and Dewey 1984), with bounds."""
 
+import math
+
 import numpy as np
 
 LETHAL_CEM43 = 240.0
@@ -8,6 +10,8 @@ _HOTTEST_C = 120.0
 """Dose is counted as if nothing were hotter, which keeps it finite."""
 _COOLING_S = 30.0
 """Across a longer gap, the estimate changes within this time, if the pixel has ever changed so fast."""
+_LONGEST_GAP_S = 3600.0
+"""A longer gap counts as this long: the procedure has stopped, or the clock is wrong."""
 _LN2 = float(np.log(2))
 
 
@@ -23,7 +27,9 @@ def dose_cem43(start_c: np.ndarray, end_c: np.ndarray, duration_s: np.ndarray | 
     return (cool + warm) / (low - high) * (duration_s / (60 * _LN2))
 
 
-def _across_gap(start_c: np.ndarray, end_c: np.ndarray, span_s: np.ndarray, fastest_c_per_s: np.ndarray) -> np.ndarray:
+def _across_gap(
+    start_c: np.ndarray, end_c: np.ndarray, span_s: np.ndarray, fastest_c_per_s: np.ndarray, ceiling_c: np.ndarray
+) -> np.ndarray:
     """The dose and its bounds, (3, pixels). Each leaves its start for a level, rests there, and goes on to its end."""
     step_c = np.abs(end_c - start_c)
     speed = np.maximum(fastest_c_per_s, step_c / span_s) + 1e-9
@@ -32,6 +38,7 @@ def _across_gap(start_c: np.ndarray, end_c: np.ndarray, span_s: np.ndarray, fast
     cooler_c = np.minimum(start_c, end_c)
     level_c = (start_c + end_c + np.array([[0], [-1], [1]]) * speed * span_s) / 2
     level_c[0], level_c[1] = cooler_c[0], np.maximum(level_c[1], np.minimum(cooler_c[1], 0))
+    level_c[2] = np.minimum(level_c[2], np.maximum(ceiling_c, end_c[2]))
     out_s, back_s = np.abs(level_c - start_c) / speed, np.abs(end_c - level_c) / speed
     resting = dose_cem43(level_c, level_c, np.maximum(span_s - out_s - back_s, 0))
     return dose_cem43(start_c, level_c, out_s) + resting + dose_cem43(level_c, end_c, back_s)
@@ -41,11 +48,11 @@ class DoseMeter:
     """Accumulates each pixel's dose, lower bound and upper bound between its own measurements.
 
     The bounds follow the temperature less and plus two standard deviations. Across lost frames they also let it move
-    down or up as fast as that pixel has ever been seen to change.
+    down or up as fast as that pixel has ever been seen to change, but not up once the power is off.
     """
 
     def __init__(self, shape: tuple[int, ...], body_c: float, time_s: float) -> None:
-        self._body_c = body_c
+        self._body_c, self.unpowered_since_s = body_c, math.inf
         self._totals = np.zeros((3, *shape))
         self._last_c = np.full((3, *shape), body_c, np.float32)
         self._last_s = np.full(shape, time_s)
@@ -68,16 +75,21 @@ class DoseMeter:
         margin_c = BOUND_SIGMAS * uncertainty_c
         now_c = np.stack([change_c, change_c - margin_c, change_c + margin_c + hidden_c]) + np.float32(self._body_c)
         now_c = np.where(measured, now_c, self._last_c)
-        elapsed_s = ((time_s - self._last_s) * measured).astype(np.float32)
+        elapsed_s = (np.minimum(time_s - self._last_s, _LONGEST_GAP_S) * measured).astype(np.float32)
         rate = np.abs(now_c[0] - self._last_c[0]) / np.maximum(elapsed_s, np.float32(interval_s))
         np.maximum(self._fastest_c_per_s, rate, out=self._fastest_c_per_s)
         step = dose_cem43(self._last_c, now_c, elapsed_s)
         if (gap := elapsed_s > 1.5 * interval_s).any():
-            step[:, gap] = _across_gap(self._last_c[:, gap], now_c[:, gap], elapsed_s[gap], self._fastest_c_per_s[gap])
+            ends_c, ceiling_c = (self._last_c[:, gap], now_c[:, gap]), self._ceiling_c(gap, time_s)
+            step[:, gap] = _across_gap(*ends_c, elapsed_s[gap], self._fastest_c_per_s[gap], ceiling_c)
         self._totals += step
         self._last_c = now_c
         self._last_s[measured] = time_s
         self._seen |= measured
+
+    def doubt(self, pixels: np.ndarray) -> None:
+        """What was measured in these may not have been heat, so it proves no dose."""
+        self._totals[1][pixels], self._last_c[1][pixels] = 0, self._body_c
 
     def read(self, time_s: float) -> np.ndarray:
         """(3, ...): dose, lower and upper bound; NaN where never measured.
@@ -86,6 +98,11 @@ class DoseMeter:
         """
         totals = np.where(self._seen, self._totals, np.nan)
         if (overdue := self._seen & (self._last_s < time_s)).any():
-            start_c, span_s = self._last_c[2][overdue], time_s - self._last_s[overdue]
-            totals[2][overdue] += dose_cem43(start_c, start_c + self._fastest_c_per_s[overdue] * span_s, span_s)
+            span_s = np.minimum(time_s - self._last_s[overdue], _LONGEST_GAP_S)
+            totals[2][overdue] += dose_cem43(self._last_c[2][overdue], self._ceiling_c(overdue, time_s), span_s)
         return totals
+
+    def _ceiling_c(self, pixels: np.ndarray, time_s: float) -> np.ndarray:
+        """The most that they may have reached by a time, since they were last measured."""
+        powered_s = np.clip(min(time_s, self.unpowered_since_s) - self._last_s[pixels], 0, _LONGEST_GAP_S)
+        return self._last_c[2][pixels] + self._fastest_c_per_s[pixels] * powered_s

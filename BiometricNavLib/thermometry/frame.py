@@ -26,8 +26,6 @@ class Warmth:
     time_s: float
     change_c: np.ndarray
     variance_c2: np.ndarray
-    tissue: np.ndarray
-    """The diffusivity and the rate of loss, as learnt so far."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,10 +23,11 @@ _SUSPECT_EXCESS, _SUSPECT_C = 0.7, 1.0
 _DOUBTED_SIGMAS = 2.0
 _MAX_NOISE_GAIN = 3.0
 _STEP_SHARE = 0.05
+_COOL_C = 1.2
 
 # Errors that the covariance leaves out.
 _UNSEEN_SHARE, _UNFOUND_SHARE = 0.05, 0.7
-"""Heat too faint to be found, over one pixel's noise: once there is a spot, and before."""
+"""Heat too faint to be found, over one pixel's noise: within a spot, and where there is none."""
 _UNFOUND_PEAK, _TALLEST_DOME_C = 1.6, 3.0
 _SHAPE_ERROR = 0.003
 _LONE_SIGMAS, _LONE_NOISE_C = 4.2, 2.0
@@ -53,28 +54,27 @@ class HeatFilter:
     After the Kalman update, whatever still does not fit is taken straight from the measurement.
     """
 
-    def __init__(self, shape: tuple[int, ...], settings: ThermometrySettings, focus: tuple[float, ...] | None) -> None:
+    def __init__(self, fat: np.ndarray, settings: ThermometrySettings, focus: tuple[float, ...] | None) -> None:
+        shape = fat.shape
         self.state = HeatState(shape, settings.spacing_mm)
         self._rad_per_c = settings.rad_per_c
         self._drift = Drift(shape, settings.spacing_mm, settings.drift_order)
-        self.broad = BroadHeat(self._drift, self._rad_per_c)
-        self._edges, self._erratic = SharpEdges(shape), ErraticPixels(shape)
+        self.broad = BroadHeat(self._drift, self._rad_per_c, fat)
+        self._edges, self.erratic = SharpEdges(shape), ErraticPixels(shape)
         self._misfit = Misfit(self.state, self._rad_per_c)
         self._assimilation = Assimilation(self.state, self._drift, self._misfit, focus)
         self._noise_gains = deque([1.0], maxlen=5)
         self._time_s: float | None = None
         self._step_sign = 0
 
-    def start_warm(self, change_c: np.ndarray, tissue: np.ndarray, time_s: float) -> None:
+    def start_warm(self, change_c: np.ndarray, time_s: float) -> None:
         self.state.add_everywhere(change_c)
-        self.state.tissue, self._time_s = tissue, time_s
+        self._time_s = time_s
 
-    def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
-        """The heat that remains at a time, and its variance, with the power off and the baselines new."""
-        self.state.let_cool()
-        self._advance(time_s, interval_s)
-        self._drift.phase_rad[:] = 0
-        self.broad.hidden.rest(time_s)
+    def coast(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """The heat that remains at a time, and its variance, after `state.let_cool` and with the baselines new."""
+        self.state.cool(self._elapsed_s(time_s, 0))
+        self.broad.rest(time_s)
         self._misfit.recent_c[:] = 0
         return self.state.fields[0].copy(), self.state.variance_c2()
 
@@ -113,8 +113,8 @@ class HeatFilter:
         # The reference's noise is the same in every frame, so the filter does not average it away as it supposes.
         averaged = max(_FRAMES_AVERAGED, _SECONDS_AVERAGED / interval_s)
         variance = (_FRESH_SHARE + phase.fixed_share * averaged) * state.variance_c2() + self._misfit.variance_c2
-        unseen = _UNSEEN_SHARE if state.heated else _UNFOUND_SHARE
-        variance += (trust + unseen**2) / np.maximum(self._weight, 1e-6)
+        noise_c2 = 1 / np.maximum(self._weight, 1e-6)
+        variance += (trust + _UNSEEN_SHARE**2) * noise_c2
         change_c, seen_c = state.fields[0].copy(), model_c + unexplained_c
         left_c2 = np.maximum(seen_c - change_c, 0) ** 2 * (self._weight > _LONE_NOISE_C**-2)
         variance += np.where(left_c2 * self._weight > _LONE_SIGMAS**2, left_c2 / 3, 0)
@@ -123,18 +123,25 @@ class HeatFilter:
             change_c[state.box], variance[state.box] = with_fine_detail(*boxed)
         sharp = np.isfinite(sharp_c)
         change_c[sharp], variance[sharp] = sharp_c[sharp], sharp_variance[sharp]
+        self.broad.unheated.read(phase, drift.phase_rad)
         change_c, hidden_c2 = self.broad.restore(state, change_c, time_s, step_sign)
         variance += hidden_c2 + (_SHAPE_ERROR * change_c) ** 2
         if state.heated:
             state.fit_box(horizon_s)
-            change_c = shrunk_while_doubted(change_c, variance)
+            fitted_c, change_c = change_c, shrunk_while_doubted(change_c, variance)
+            variance += np.maximum(fitted_c - change_c, 0) ** 2
         change_c, variance = self._with_suspect(change_c, variance)
+        # Wherever it reads cool, a narrow spot may hide in the noise, and the more so if recent frames hint at one.
+        unfound_c2 = np.maximum(_UNFOUND_SHARE**2 * noise_c2, np.maximum(self._misfit.recent_c, 0) ** 2 / 2)
+        variance = np.maximum(variance, (unfound_c2 - 2 * change_c**2) * (change_c < _COOL_C))
         return change_c, np.where(self._weight > 0, variance, np.nan)
 
     def _leaves_out_erratic(self, innovation_c: np.ndarray) -> bool:
         """Take the weight from erratic pixels, and from the state what they put there. False if there are none."""
-        erratic = self._erratic.find(self.state.fields[0] + innovation_c, self._weight)
+        erratic = self.erratic.find(self.state.fields[0] + innovation_c, self._weight)
+        cool = (self.state.fields[0] < _COOL_C) & ~self._assimilation.at_focus
         left_out = erratic | lone_leaps(self._rad_per_c * innovation_c, self._weight / self._rad_per_c**2)
+        left_out |= self.erratic.unconfirmed(innovation_c, self._weight, cool)
         if not left_out.any():
             return False
         self._weight = self._weight * ~left_out
@@ -145,14 +152,15 @@ class HeatFilter:
         return True
 
     def unfound_c(self, peak_c: float, found: bool, time_s: float) -> float:
-        """The least uncertainty of a peak: half of what a wide dome, or a narrow spot not yet found, could hide."""
+        """The least uncertainty of a peak: what a wide dome, or a narrow spot not yet believed, could hide."""
         dome_c = self.broad.dome_c(time_s) if peak_c < _TALLEST_DOME_C else 0.0
+        least_c = max(dome_c, self.erratic.withheld_c - peak_c) / 1.5
         if found:
-            return dome_c / 1.5
+            return least_c
         weight = self._weight[self._weight > 0]
         if (at_focus := self._weight[self._assimilation.at_focus & (self._weight > 0)]).size:
             weight = at_focus
-        return max(_UNFOUND_PEAK / float(weight.mean()) ** 0.5, dome_c / 1.5)
+        return max(_UNFOUND_PEAK / float(weight.mean()) ** 0.5, least_c)
 
     def _with_suspect(self, change_c: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A spot that nearly stands out from the noise shows faintly, with an uncertainty that covers its height."""
@@ -164,13 +172,17 @@ class HeatFilter:
         shown_c = min(max(chance * spot.height_c / 2, -_SUSPECT_C), _SUSPECT_C)
         return change_c + shown_c * profile, variance + (spot.height_c / 2 * profile) ** 2
 
-    def _advance(self, time_s: float, interval_s: float, phase: PhaseMap | None = None) -> float:
+    def _elapsed_s(self, time_s: float, at_first_s: float) -> float:
+        before_s = time_s - at_first_s if self._time_s is None else self._time_s
+        self._time_s = max(time_s, before_s)
+        return max(float(time_s - before_s), 1e-6)
+
+    def _advance(self, time_s: float, interval_s: float, phase: PhaseMap) -> float:
         """Predict the heat. Where a wrong guess could slip a wrap or follows a step, look for a cut in the power."""
-        elapsed_s = float(interval_s if self._time_s is None else max(time_s - self._time_s, 1e-6))
-        self._time_s = time_s if self._time_s is None else max(time_s, self._time_s)
+        elapsed_s = self._elapsed_s(time_s, interval_s)
         steps = int(np.clip(round(elapsed_s / interval_s), 1, 16))
         rise_rad = elapsed_s * np.abs(self._rad_per_c * self.state.boxed[1]).max(initial=0)
-        if phase is None or (steps < 3 and rise_rad < 1 and not self._step_sign):
+        if steps < 3 and rise_rad < 1 and not self._step_sign:
             self.state.advance(elapsed_s, steps)
             return elapsed_s
         cut = deepcopy(self.state)

@@ -16,8 +16,8 @@ _PRIOR = np.array([0.13, 0.005])
 _PRIOR_SD = np.array([0.1, 0.015])
 _WANDER_PER_ROOT_S = np.array([0.001, 0.0006])
 _LIMITS = np.array([[0.0, -0.01], [2.0, 0.3]])
-_SLOWEST_MM2_S, _SPOT_MM2 = 0.08, 6.0
-"""The least diffusivity, counting the loss as the diffusivity that would cool a usual spot as fast."""
+_SOFT_TISSUE, _SOFT_TISSUE_SD = np.array([0.13, 0.008]), np.array([0.025, 0.008])
+"""The same, as they range from gel to liver."""
 _NEGLIGIBLE_C = 0.04
 _BOX_STEP = 4
 _LONGEST_S = 600.0
@@ -116,14 +116,26 @@ class HeatState:
     def switch_off(self) -> None:
         self.fields[1] = self.modes[:, 1] = 0
 
-    def let_cool(self) -> None:
-        """For a prediction that no frame will check. Under heating, a growing source or coarse pixels can pass for
-        tissue that hardly cools, or that warms by itself. No tissue does, so the usual values then take over.
+    def let_cool(self, doubt_c: np.ndarray, interval_s: float) -> None:
+        """Begin a prediction that no frame will check, from heat whose level is off by about `doubt_c`.
+
+        Under heating, a change in the source can pass for tissue that cools far too slowly or too fast. The usual
+        values predict better, so they take over. The power may have stayed on for part of an interval.
         """
+        self.tissue, self.tissue_modes[:] = _SOFT_TISSUE.copy(), 0
+        self.new_modes(4)[:2, 0] = doubt_c[self.box], interval_s / 2 * self.boxed[1]
+        self.tissue_modes[-2:] = np.diag(_SOFT_TISSUE_SD)
         self.switch_off()
-        self.tissue = np.maximum(self.tissue, 0)
-        if self.tissue @ (1, _SPOT_MM2) < _SLOWEST_MM2_S:
-            self.tissue = np.maximum(self.tissue, _PRIOR)
+
+    def cool(self, duration_s: float) -> None:
+        """Go on with that prediction, in a box that is wide enough for it."""
+        if self.heated:
+            reach = 3 * np.sqrt(2 * self.tissue[0] * min(duration_s, _LONGEST_S)) / self._spacing_mm
+            low, high = np.transpose([(span.start, span.stop) for span in self.box])
+            self._move_box(low - reach, high + reach)
+            self.advance(duration_s, 1)
+            self.correct(np.zeros(len(self.modes)), np.eye(len(self.modes)), 0)
+            self.fit_box(0)
 
     def fit_box(self, horizon_s: float) -> None:
         """Follow the heat as it spreads and fades."""

@@ -12,13 +12,18 @@ _COOLING_S = 600.0
 """Heat that was hidden in new baselines falls by a factor of e in this time, at the slowest."""
 
 
+def share_doubted(excess_c: float, allowed_c: float) -> float:
+    """How far an excess of drift may be heat: not at all up to half of what is allowed, and wholly beyond it."""
+    return min(max(2 * excess_c / allowed_c - 1, 0.0), 1.0)
+
+
 class HiddenHeat:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.map_c = np.zeros(shape, np.float32)
         """The most that a map may lack."""
         self.suspected = False
         """While it is, the drift must not be learnt as a trend."""
-        self._carried_c = np.zeros(shape, np.float32)
+        self._carried_c, self._restored_c = np.zeros(shape, np.float32), 0.0
         self._time_s, self._mean_c = -math.inf, 0.0
 
     def step_c(self, mean_c: float, time_s: float) -> float:
@@ -33,14 +38,14 @@ class HiddenHeat:
         sigmas = 1.0 if self.suspected else _TREND_SIGMAS
         allowed_c = sigmas * math.sqrt(trend_c2) + _FASTEST_CHANGE_C_PER_S * unwatched_s
         self.suspected = excess_c > allowed_c
-        return min(max(2 * excess_c / allowed_c - 1, 0.0), 1.0)
+        return share_doubted(excess_c, allowed_c)
 
-    def hold(self, removed_c: np.ndarray | float) -> None:
-        self.map_c = self._carried_c + np.maximum(removed_c, np.float32(0))
+    def hold(self, removed_c: np.ndarray | float, restored_c: float = 0.0) -> None:
+        """`restored_c` is warming that the map shows, though the model of the heat does not have it."""
+        self.map_c, self._restored_c = self._carried_c + np.maximum(removed_c, np.float32(0)), restored_c
 
     def rest(self, time_s: float) -> None:
-        """New baselines take in whatever is hidden, and the drift starts again from zero."""
+        """New baselines take in whatever is hidden or restored, and the drift starts again from zero."""
+        self._carried_c, self.suspected = self.map_c + np.float32(self._restored_c), False
         self.step_c(0.0, time_s)
-        if self.suspected:
-            self._carried_c, self.suspected = self.map_c, False
         self.hold(0.0)

@@ -32,6 +32,8 @@ class PhaseMap:
     """(rows, columns), wrapped."""
     weight: np.ndarray
     """One over the phase's variance (Schwartz 2012, equation 6.6); zero where unmeasured."""
+    signal_weight: np.ndarray
+    """The same before any pixel was excluded."""
     fixed_share: float
     """The part of that variance which is the reference's, and so is the same in every frame."""
     patch_gain: float
@@ -91,7 +93,7 @@ def phase_map(
         reference is not None
         and not 1 / _MOST_GAIN < float(np.abs(reference).max()) / (brightest or math.inf) < _MOST_GAIN
     ):
-        return PhaseMap(np.zeros_like(magnitude[0]), np.zeros_like(magnitude[0]), 0.0, 1.0, spoilt=True)
+        return _spoilt(magnitude[0])
     scale = 1 / np.float32(max(brightest, 1e-30))
     image, present = image * scale, np.sum((magnitude * scale) ** 2, axis=0)
     if reference is None:
@@ -105,7 +107,7 @@ def phase_map(
     bright_power = float(np.sum(power**2) / max(np.sum(power), 1e-30))
     variance, patch_gain = _noise(phase_rad, power, bright_power)
     if math.isinf(variance):
-        return PhaseMap(phase_rad, np.zeros_like(power), 0.0, 1.0, spoilt=True)
+        return _spoilt(power)
     moved = ghosts = np.zeros(1, np.float32)
     bright = np.zeros(power.shape, bool)
     if reference is not None:
@@ -125,8 +127,13 @@ def phase_map(
     support = np.where(power < _FAINT_POWER * least_power, 8, 4)
     measured = strong & (across[:-2] + across[1:-1] + across[2:] >= support)
     spoilt = bool(np.count_nonzero(measured & bright) < _LEAST_KEPT * np.count_nonzero(bright))
-    weight = power * (measured & ~excluded) * (not spoilt) / (np.float32(variance) + moved)
-    return PhaseMap(phase_rad, weight, noise_share / (1 + noise_share), patch_gain, spoilt)
+    weight = power * measured * (not spoilt) / (np.float32(variance) + moved)
+    return PhaseMap(phase_rad, weight * ~excluded, weight, noise_share / (1 + noise_share), patch_gain, spoilt)
+
+
+def _spoilt(like: np.ndarray) -> PhaseMap:
+    blank = np.zeros_like(like)
+    return PhaseMap(blank, blank, blank, 0.0, 1.0, spoilt=True)
 
 
 def _noise(phase_rad: np.ndarray, power: np.ndarray, bright_power: float) -> tuple[float, float]:

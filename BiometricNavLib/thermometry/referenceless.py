@@ -68,7 +68,7 @@ class Referenceless:
         self._polynomial_steps, self._spot_steps = differences(polynomials[1:]), differences(spots)
         self._shape = shape
 
-    def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+    def coast(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """These methods use no baseline, so they have nothing to carry over."""
         return np.zeros(self._shape, np.float32), np.zeros(self._shape, np.float32)
 

@@ -100,7 +100,7 @@ def temperature(
     if series.ndim < 3:
         raise InputError(f"images must be (frames, rows, columns), not {series.shape}.")
     count, fewest = len(series), int(method not in REFERENCELESS_METHODS)
-    if not isinstance(baselines, Integral) or not fewest <= baselines < count:
+    if isinstance(baselines, bool) or not isinstance(baselines, Integral) or not fewest <= baselines < count:
         raise InputError(
             f"baselines must be a whole number, at least {fewest} and under the {count} frames; not {baselines!r}."
         )

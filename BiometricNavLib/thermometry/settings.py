@@ -32,7 +32,7 @@ class ThermometrySettings:
     axes: tuple[str, ...] = ()
     """The names of an image's axes before its rows and columns: "slices", "coils", or both in their order."""
     fat_mask: np.ndarray | None = None
-    """True in fat: (rows, columns) or (slices, rows, columns)."""
+    """True in fat, and in any reference that stays cool: (rows, columns) or (slices, rows, columns)."""
     frame_interval_s: float | None = None
     """The usual time between frames, against which lost ones are noticed. None learns it."""
     drift_order: int | None = 2
@@ -53,6 +53,7 @@ class ThermometrySettings:
             object.__setattr__(self, "frame_interval_s", positive_number("frame_interval_s", self.frame_interval_s))
         object.__setattr__(self, "axes", (self.axes,) if isinstance(self.axes, str) else tuple(self.axes))
         spacing, body = real_array("pixel_mm", self.pixel_mm), real_array("body_c", self.body_c)
+        sign = real_array("phase_sign", self.phase_sign)
         for acceptable, complaint in (
             (self.echo_time_s < 0.5, f"echo_time_s is in seconds, and {self.echo_time_s:g} is too long."),
             (self.field_t < 30, f"field_t is in tesla, and {self.field_t:g} is too strong."),
@@ -61,7 +62,7 @@ class ThermometrySettings:
                 f"pixel_mm must be one positive number or two, not {self.pixel_mm!r}.",
             ),
             (self.method in METHODS, f"method must be one of {', '.join(METHODS)}; not {self.method!r}."),
-            (self.phase_sign in (1, -1), f"phase_sign must be 1 or -1, not {self.phase_sign!r}."),
+            (sign.shape == () and sign.dtype != bool and abs(sign) == 1, f"phase_sign must be 1 or -1, not {sign}."),
             (body.shape == () and 0 <= body <= 60, f"body_c must be from 0 to 60 C, not {self.body_c!r}."),
             (self.axes in _AXES, f'axes may name "slices" and "coils", once each; not {self.axes!r}.'),
             (self.drift_order in (None, *range(6)), f"drift_order must be 0 to 5 or None, not {self.drift_order!r}."),
@@ -86,6 +87,13 @@ class ThermometrySettings:
     def has_slices(self) -> bool:
         return "slices" in self.axes
 
+    def fat_on(self, shape: tuple[int, ...]) -> np.ndarray:
+        """`fat_mask` as (slices, rows, columns)."""
+        mask = np.zeros(shape, bool) if self.fat_mask is None else real_array("fat_mask", self.fat_mask) != 0
+        if mask.shape not in (shape[1:], shape):
+            raise InputError(f"fat_mask must have the image's shape, {shape[1:]}; not {mask.shape}.")
+        return np.broadcast_to(mask, shape)
+
     def stacked(self, image: ArrayLike) -> np.ndarray:
         """A copy of one image as complex64 (slices, coils, rows, columns), with no signal where it is not finite."""
         array = numeric_array("An image", image)
@@ -101,4 +109,9 @@ class ThermometrySettings:
         names_in_order = [*(name for name in ("slices", "coils") if name not in self.axes), *self.axes]
         array = array.reshape((1,) * (4 - array.ndim) + array.shape)
         array = array if names_in_order[0] == "slices" else array.swapaxes(0, 1)
-        return np.where(np.isfinite(array), array, 0).astype(np.complex64)
+        array = np.where(np.isfinite(array), array, 0)
+        with np.errstate(over="ignore"):
+            single = array.astype(np.complex64)
+        if not np.isfinite(single).all():
+            raise InputError(f"An image's values reach {np.abs(array).max():.0e}, beyond single precision: scale them.")
+        return single

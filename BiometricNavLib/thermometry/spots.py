@@ -11,6 +11,8 @@ from BiometricNavLib.thermometry.phase import robust_sd
 
 WIDTHS = (0.7, 1.1, 1.7, 2.6, 4.0, 6.0, 9.0, 14.0, 21.0)
 """Standard deviations, in pixels."""
+_PIXEL_WIDTH = 0.45
+"""Of a spot in one pixel, which needs no filter."""
 _NARROW_PENALTY = 0.4
 """Raises the threshold for narrow spots, since noise has more chances to imitate them."""
 _WIDEST_STRETCHED = 6.0
@@ -107,10 +109,12 @@ class SpotFinder:
     def strongest(self, residual_c: np.ndarray, noise_share: float = 1.0) -> Spot:
         """The spot that stands highest over the thresholds, in a map with this share of a frame's noise."""
         weighted = self._weight * residual_c
-        best = Spot(0, 0, 1.0, 0.0, 0.0)
+        excess = weighted * residual_c / (self._bars[0] + _NARROW_PENALTY / WIDTHS[0] ** 2) ** 2
+        row, column = at = divmod(int(excess.argmax()), excess.shape[1])
+        best = Spot(row, column, _PIXEL_WIDTH, float(residual_c[at]), float(excess[at]) ** 0.5 / noise_share)
         for (width, stride, down, across), norm, bar in zip(self._filters, self._norms, self._bars, strict=True):
             sums = down @ weighted @ across
-            excess = np.abs(sums) / (norm * (bar * noise_share + _NARROW_PENALTY / width**2))
+            excess = np.abs(sums) / (norm * (bar + _NARROW_PENALTY / width**2) * noise_share)
             row, column = at = divmod(int(excess.argmax()), excess.shape[1])
             if excess[at] > best.excess:
                 best = Spot(row * stride, column * stride, width, float(sums[at] / norm[at] ** 2), float(excess[at]))

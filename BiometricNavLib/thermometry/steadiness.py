@@ -1,6 +1,7 @@
 """Finds baselines that are spoilt, and pixels whose phase jumps about between them, as in flowing blood."""
 
 import numpy as np
+from scipy import ndimage
 
 from BiometricNavLib.thermometry.breadth import SPOILT_SHARE, jumped_share
 from BiometricNavLib.thermometry.drift import Drift
@@ -15,6 +16,8 @@ class Steadiness:
         self._settings = settings
         self._squares: np.ndarray | np.float64 = np.float64(0)
         self._count = 0
+        self.erratic: np.ndarray | np.bool_ = np.False_
+        """(slices, rows, columns)."""
 
     def admits(self, phases: list[PhaseMap], with_tissue: np.ndarray) -> bool:
         """Take each slice of a baseline against the baselines before it, unless one with tissue fails to match them."""
@@ -25,12 +28,12 @@ class Steadiness:
                 return False
         self._squares = self._squares + changes_c**2 * weights / (1 + weights * _TOLERATED_C**2)
         self._count += 1
+        # Far beyond what a chi-squared variable reaches; and the rest of such a vessel, where it is only beyond.
+        self.erratic = self._squares > 2 * self._count + 30
+        if self.erratic.any():
+            unsteady = self._squares > self._count + 6
+            self.erratic = ndimage.binary_propagation(self.erratic, np.ones((1, 3, 3)), unsteady)
         return True
-
-    @property
-    def erratic(self) -> np.ndarray | np.bool_:
-        """(slices, rows, columns): where the sum of squares is far beyond what a chi-squared variable reaches."""
-        return self._squares > 2 * self._count + 30
 
     def _change_c(self, phase: PhaseMap) -> np.ndarray:
         drift = Drift(phase.weight.shape, self._settings.spacing_mm, 2)

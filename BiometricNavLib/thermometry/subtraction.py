@@ -13,7 +13,7 @@ class Subtraction:
         self._change_c = np.zeros(shape, np.float32)
         self._variance_c2 = np.zeros(shape, np.float32)
 
-    def coast(self, time_s: float, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+    def coast(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """With no model of cooling, the last measurement stands."""
         return self._change_c, self._variance_c2
 

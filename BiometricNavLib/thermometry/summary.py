@@ -10,7 +10,7 @@ from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Alar
 from BiometricNavLib.thermometry.peak import find_peak
 from BiometricNavLib.thermometry.settings import ThermometrySettings
 
-_HIDDEN_SIGMAS = 1.75
+HIDDEN_SIGMAS = 1.75
 """Under two, since all the heat that may be hidden often is."""
 
 
@@ -50,7 +50,7 @@ class Summary:
             state = HEATING if carried or np.any(change_c > sigmas * local_c) else NO_HEATING
             least_c = unfound_c(hottest[0] if settings.has_slices else 0, peak_c, state == HEATING)
             lacking_c = float(np.nanmax(change_c + hidden_c)) - peak_c
-            peak_uncertainty_c = max(peak_uncertainty_c + lacking_c / _HIDDEN_SIGMAS, least_c)
+            peak_uncertainty_c = max(peak_uncertainty_c + lacking_c / HIDDEN_SIGMAS, least_c)
             if dark := dark_summit(dark_c, peak_c + 2 * peak_uncertainty_c, time_s):
                 state, alarms = HEATING, (dark,)
                 peak_c, peak_uncertainty_c = dark.change_c, peak_uncertainty_c + (dark.change_c - peak_c) / 2
@@ -64,7 +64,7 @@ class Summary:
             state=state,
             reason=reason,
             change_c=change_c,
-            uncertainty_c=local_c + hidden_c / _HIDDEN_SIGMAS,
+            uncertainty_c=local_c + hidden_c / HIDDEN_SIGMAS,
             local_uncertainty_c=local_c,
             hidden_c=hidden_c,
             measured=measured,

@@ -19,7 +19,7 @@ from BiometricNavLib.thermometry.phase import PhaseMap, missing_magnitude, phase
 from BiometricNavLib.thermometry.referenceless import Referenceless
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
 from BiometricNavLib.thermometry.subtraction import Subtraction
-from BiometricNavLib.thermometry.summary import Summary
+from BiometricNavLib.thermometry.summary import HIDDEN_SIGMAS, Summary
 
 _CARRY_ERROR = 0.1
 """The share of carried heat by which the model of cooling may be wrong, beyond its own stated error."""
@@ -35,6 +35,9 @@ class Thermometer:
     def __init__(self, settings: ThermometrySettings, warmth: Warmth | None = None) -> None:
         """`warmth` is the heat already in the tissue, on these images' pixels; it needs the default method."""
         self.settings, self._warmth = settings, warmth
+        self.unpowered_since_s = math.inf
+        """Set this while the power is known to be off: the dose's upper bound then supposes no heating in a gap."""
+        self._n_carried = 0
         self._shape: tuple[int, ...] = ()
         self._time_s = -math.inf
         self._intervals_s: deque[float] = deque(maxlen=9)
@@ -83,6 +86,8 @@ class Thermometer:
         steps_rad = self._baselines.add(self._cooled(stack, self._rest()), position, direction, self._fat)
         for each, step_rad in zip(self._filters, steps_rad or [], strict=False):
             each.broad.note_baseline(self._time_s, step_rad)
+            if len(self._baselines.bins) > 1:  # Each position has the drift of its own time.
+                each.broad.forget_trend()
         return steps_rad is not None
 
     def note_baseline(self, time_s: float) -> None:
@@ -98,9 +103,8 @@ class Thermometer:
         later = deepcopy(self)
         later._tick(time_s)
         change_c = later._rest()
-        tissue = later._filters[int(change_c.max(axis=(1, 2)).argmax())].state.tissue
         doses = later._dose.read(time_s) if later._dose else np.zeros((3, *change_c.shape))
-        return Warmth(time_s, change_c, later._carried_variance, tissue), doses
+        return Warmth(time_s, change_c, later._carried_variance + (later._hidden_c / HIDDEN_SIGMAS) ** 2), doses
 
     def update(
         self,
@@ -120,11 +124,14 @@ class Thermometer:
         if self._dose is None:
             start_s = previous_s if math.isfinite(previous_s) else time_s
             self._dose = DoseMeter(self._fat.shape, self.settings.body_c, start_s)
+        self._dose.unpowered_since_s = self.unpowered_since_s
         maps = phases if isinstance(phases, str) else self._estimate(phases)
         reason = ""
         if isinstance(maps, str):
             reason, maps = maps, np.full((4, *self._fat.shape), np.nan, np.float32)
         self._dose.add(maps[0], maps[1], time_s, self._interval_s, maps[2])
+        if self._filters:
+            self._dose.doubt(np.stack([each.erratic.mask for each in self._filters]))
         return self._summary.frame(time_s, maps, self._dose.read(time_s), reason, self._unfound_c)
 
     def _unfound_c(self, index: int, peak_c: float, found: bool) -> float:
@@ -139,7 +146,7 @@ class Thermometer:
         """The maps that `Summary.frame` takes, or the reason why there are none."""
         if all(phase.spoilt for phase in phases):
             return "Most of the tissue is unmeasured: it has moved, or its signal is lost or too weak."
-        maps = np.full((4, *self._fat.shape), np.nan, np.float32)
+        maps, self._n_carried = np.full((4, *self._fat.shape), np.nan, np.float32), 0
         for index, (estimator, phase) in enumerate(zip(self._estimators, phases, strict=True)):
             if phase.weight.any():
                 if (found := estimator.estimate(phase, self._time_s, self._interval_s)) is None:
@@ -178,6 +185,7 @@ class Thermometer:
         """Count the dose up to a baseline taken now, and return the heat in it."""
         heat_c = self._carry(self._time_s)
         if self._dose is not None:
+            self._dose.unpowered_since_s = self.unpowered_since_s
             unmeasured = np.isnan(self._dose.read(self._time_s)[0])
             carried_c = np.where(unmeasured, np.nan, heat_c)
             self._dose.add(carried_c, np.sqrt(self._carried_variance), self._time_s, self._interval_s, self._hidden_c)
@@ -187,8 +195,13 @@ class Thermometer:
         """The heat in a baseline taken at this time."""
         if self._dose is None:
             return np.zeros(self._fat.shape, np.float32)
-        heat_c, variance = np.stack([one.coast(time_s, self._interval_s) for one in self._estimators], axis=1)
-        self._carried_variance = np.maximum(self._carried_variance, variance + (_CARRY_ERROR * heat_c) ** 2)
+        if not self._n_carried:
+            # The error in the heat that was last carried over is now part of the heat, and fades with it.
+            for each, variance in zip(self._filters, self._carried_variance, strict=False):
+                each.state.let_cool(np.sqrt(variance), self._interval_s)
+        heat_c, variance = np.stack([one.coast(time_s) for one in self._estimators], axis=1)
+        self._n_carried += 1
+        self._carried_variance += (variance + (_CARRY_ERROR * heat_c) ** 2 - self._carried_variance) / self._n_carried
         return heat_c
 
     def _cooled(self, stack: np.ndarray, heat_c: np.ndarray) -> np.ndarray:
@@ -229,31 +242,26 @@ class Thermometer:
         focus = settings.focus
         if focus is not None and not all(0 <= at <= n - 1 for at, n in zip(focus[::-1], shape[::-1], strict=False)):
             raise InputError(f"The focus {focus} is outside the image, whose shape is {shape[-len(focus) :]}.")
-        fat = np.zeros(plane, bool) if settings.fat_mask is None else real_array("fat_mask", settings.fat_mask) != 0
-        if fat.shape not in (plane, shape):
-            raise InputError(f"fat_mask must have the image's shape, {plane}; not {fat.shape}.")
+        self._fat = settings.fat_on(shape)
         if coils > 1 and settings.method in REFERENCELESS_METHODS:
             raise InputError(f"The method {settings.method} needs one coil, or coils already combined.")
-        self._estimators = [self._estimator(plane) for _ in range(slices)]
-        self._fat = np.broadcast_to(fat, shape)
+        self._estimators = [self._estimator(fat) for fat in self._fat]
         self._carried_variance = np.zeros(shape, np.float32)
         self._latest_c = np.full(shape, np.nan, np.float32)
         self._shape = (slices, coils, *plane)
         if warmth := self._warmth:
             for each, change_c in zip(self._filters, warmth.change_c, strict=True):
-                each.start_warm(change_c, warmth.tissue, warmth.time_s)
+                each.start_warm(change_c, warmth.time_s)
             self._carried_variance = warmth.variance_c2.astype(np.float32)
             self._dose = DoseMeter(shape, settings.body_c, warmth.time_s)
             warm_c = np.where((warmth.change_c > 1) & ~self._fat, warmth.change_c, np.nan)
             self._dose.add(warm_c, np.sqrt(self._carried_variance), warmth.time_s, math.inf)
 
-    def _estimator(self, plane: tuple[int, ...]) -> HeatFilter | Referenceless | Subtraction:
+    def _estimator(self, fat: np.ndarray) -> HeatFilter | Referenceless | Subtraction:
         settings = self.settings
         focus = None if settings.focus is None else settings.focus[-2:]
+        if settings.method == "default":
+            return HeatFilter(fat, settings, focus)
         if settings.method in REFERENCELESS_METHODS:
-            return Referenceless(plane, settings, focus)
-        return (
-            HeatFilter(plane, settings, focus)
-            if settings.method == "default"
-            else Subtraction(plane, settings.rad_per_c)
-        )
+            return Referenceless(fat.shape, settings, focus)
+        return Subtraction(fat.shape, settings.rad_per_c)

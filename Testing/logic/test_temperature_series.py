@@ -33,6 +33,8 @@ def test_sequences_in_scanner_units_give_a_result_that_scrubs_after_a_save(logic
     with logic.history.keeper.read() as axes:
         kept = axes.place("rise at the peak").content
         assert kept.pixels[0, *heating.SPOT] == pytest.approx(PEAKS_C.max(), abs=1)
+        details = axes.place("rise at the peak").version.details
+        assert (details["phase_scale"], "1 invalid" in details["result"]) == ("siemens", True)
         np.testing.assert_allclose(kept.ijk_to_ras, heating.IJK_TO_RAS, atol=1e-6)
     logic.standalone.save(tmp_path / "heat.mrb")
     logic.scene.Clear()

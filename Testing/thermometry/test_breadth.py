@@ -98,6 +98,41 @@ def test_steady_drift_and_steps_of_the_scanners_frequency_are_not_suspected(drif
     assert heat.dose_upper_cem43.max() < 0.05
 
 
+def slow_warming(**options):
+    """Ten minutes of drift at 1 C a minute, and from the second on as much warming, except in the first six rows."""
+    minutes = np.arange(60)[:, None, None] / 6
+    truth = np.maximum(minutes - 1.2, 0) * (np.indices((24, 24))[0] >= 6)
+    signal = 1 if options else truth[-1] > 0
+    images = images_of(truth, 30, magnitude=signal, field_rad=RAD_PER_C * minutes)
+    return truth[:, 15, 12], measure(images, frame_interval_s=10, **options)
+
+
+def test_slow_warming_of_the_whole_image_is_covered_and_raises_an_alarm():
+    true_c, heat = slow_warming()
+    assert np.all(true_c <= heat.change_c[:, 15, 12] + 2 * heat.uncertainty_c[:, 15, 12])
+    assert heat.dose_upper_cem43[15, 12] > dose_cem43(37 + true_c[:-1], 37 + true_c[1:], 10).sum()
+    assert [alarm.kind for alarm in heat.alarms] == [HIDDEN_HEAT]
+
+
+def test_fat_tells_slow_warming_from_drift():
+    true_c, heat = slow_warming(fat_mask=np.indices((24, 24))[0] < 6)
+    assert heat.change_c[:, 15, 12] == pytest.approx(true_c, abs=0.8)
+    assert HIDDEN_HEAT not in [alarm.kind for alarm in heat.alarms]
+
+
+def test_steady_drift_through_baselines_at_several_positions_is_not_suspected():
+    times_s = np.arange(40) * 5.0
+    images = images_of(np.zeros((40, 24, 24)), field_rad=RAD_PER_C * times_s[:, None, None] / 20)
+    assert not measure(images, baselines=12, frame_interval_s=5, positions_mm=3 * np.sin(1.46 * times_s)).alarms
+
+
+def test_a_second_narrow_spot_that_is_not_yet_found_is_within_its_pixels_uncertainty():
+    truth = sonication(TIMES_S[:20], size=32, at=(22, 22))
+    truth[10:, 8, 8] = 3
+    heat = measure(images_of(truth))
+    assert np.all(3 - heat.change_c[10:, 8, 8] < 3 * heat.uncertainty_c[10:, 8, 8])
+
+
 def test_heat_hidden_in_new_baselines_is_still_covered():
     truth = np.minimum(np.maximum(np.arange(24) - 6, 0), 10)[:, None, None] * np.ones((16, 16))
     thermometer = bn.Thermometer(bn.ThermometrySettings(**SCAN))

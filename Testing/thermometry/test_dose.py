@@ -46,6 +46,26 @@ def test_the_bounds_hold_the_true_dose_whichever_frames_are_lost(lost):
         assert np.all((heat.dose_upper_cem43 < 5 * heat.dose_lower_cem43)[hot])
 
 
+def doses_after_a_gap(gap_s, unpowered_since_s):
+    meter = DoseMeter((1,), 37, 0)
+    meter.unpowered_since_s = unpowered_since_s
+    for time_s in (1, 2, 3):
+        meter.add(np.array([2.0 * time_s]), np.array([0.01]), time_s, 1)
+    during = meter.read(3 + gap_s)[2, 0]
+    meter.add(np.zeros(1), np.array([0.01]), 3 + gap_s, 1)
+    return during, *meter.read(3 + gap_s)[:, 0]
+
+
+def test_the_upper_bound_supposes_heating_in_a_gap_only_until_the_power_is_off():
+    assert doses_after_a_gap(60, np.inf)[3] > 1e9
+    during, _, _, upper = doses_after_a_gap(60, 4)
+    assert 1 < during < upper < 4.2  # One more second at 2 C/s makes 45 C, and a minute of that is 4.
+
+
+def test_a_clock_that_jumps_a_year_adds_no_dose():
+    assert doses_after_a_gap(3e7, 3)[1] < 0.1
+
+
 def test_a_pause_in_imaging_adds_no_dose_once_the_tissue_has_cooled():
     doses = []
     for pause_s in (60, 86_400):

@@ -71,6 +71,21 @@ def test_blood_that_starts_to_flow_is_unmeasured_and_not_hot():
     assert not heat.alarms
 
 
+def test_one_pixel_that_leaps_for_one_frame_is_unmeasured():
+    images = images_of(0 * TRUTH[:11])
+    images[8, 10, 10] *= np.exp(25j * RAD_PER_C)
+    heat = measure(images)
+    assert np.isnan(heat.change_c[:, 10, 10]).tolist() == [False] * 8 + [True, False, False]
+    assert (heat.state, heat.alarms) == ("no heating found", ())
+    assert heat.peak_uncertainty_c[8] > 25 / 2
+
+
+def test_pulsing_flow_that_first_reads_hot_proves_no_dose():
+    images = images_of(0 * TRUTH[:12])
+    images[7:, 10:13, 10:13] *= np.exp(1j * RAD_PER_C * np.array([25, 25, -20, 15, -10]))[:, None, None]
+    assert np.nanmax(measure(images).dose_lower_cem43) < 1
+
+
 def test_images_of_phase_alone_leave_out_the_air():
     heat = measure(np.sign(images_of(TRUTH, magnitude=DISC)))
     assert np.isnan(heat.change_c[:, ~DISC]).all()

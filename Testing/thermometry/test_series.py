@@ -112,6 +112,11 @@ def test_a_sudden_rise_away_from_the_focus_raises_an_alarm_at_once():
     assert heat.change_c[20, 10:13, 10:13].mean() == pytest.approx(10, abs=2.5)
 
 
+def test_ripples_along_a_long_focus_are_not_heating_away_from_it():
+    ridge_c = 12 * np.exp(-((ROWS - 30) ** 2) / 20 - ((COLUMNS - 35) / 22) ** 6) + 0.4 * np.sin(COLUMNS / 2)
+    assert not measure(images_of(ridge_c * np.clip(np.arange(12) - 6, 0, 4)[:, None, None] / 4), focus=FOCUS).alarms
+
+
 def test_a_reversed_sign_raises_an_alarm_that_names_it():
     images = images_of(TRUTH).conj()
     alarm = measure(images, focus=FOCUS).alarms[0]
@@ -181,6 +186,10 @@ def test_the_images_scale_does_not_matter(scale):
         ({"method": "magic"}, "gaussian-spot"),
         ({"method": "polynomial"}, "focus"),
         ({"phase_sign": 0}, "phase_sign"),
+        ({"phase_sign": np.ones(2)}, "phase_sign"),
+        ({"baselines": True}, "baselines"),
+        ({"field_t": 1500}, "tesla"),
+        ({"images": np.full((9, 16, 16), 1e200j)}, "scale them"),
         ({"fat_mask": np.ones((3, 3))}, "fat_mask"),
         ({"colour": 1}, "colour"),
     ],

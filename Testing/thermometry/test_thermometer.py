@@ -75,6 +75,23 @@ def test_heat_that_rose_ever_faster_still_cools_in_a_pause_before_new_baselines(
     assert after.running_peak_c == before.running_peak_c
 
 
+@pytest.mark.parametrize(("width_mm", "loss", "pause_s"), [(1, 0, 10), (1.5, 0.02, 60), (3, 0, 60), (3, 0.02, 20)])
+def test_carried_heat_is_within_its_uncertainty_which_goes_with_baselines_on_cool_tissue(width_mm, loss, pause_s):
+    times_s = np.r_[0:20, 20 + pause_s : 26 + pause_s, 900:906]
+    truth = sonication(times_s, 32, (16, 16), (width_mm, width_mm), 0.12, (6, 19), 30, loss)
+    thermometer, frames = bn.Thermometer(bn.ThermometrySettings(**SCAN)), []
+    for index, (image, time_s) in enumerate(zip(images_of(truth, 50), times_s, strict=True)):
+        if index in (20, 26):
+            thermometer.rebaseline()
+        if 6 <= index < 20 or index in (25, 31):
+            frames.append(thermometer.update(image, time_s))
+        else:
+            thermometer.add_baseline(image, time_s)
+    warm, cool = frames[-2:]
+    assert abs(warm.peak_c - truth[25].max()) < min(2 * warm.peak_uncertainty_c, 6)
+    assert cool.change_c[16, 16] + cool.uncertainty_c[16, 16] < 0.7
+
+
 @pytest.mark.parametrize(("method", "limit_c"), [("default", 0.3), ("multi-baseline", 2)])
 def test_baselines_by_position_remove_the_field_of_breathing(method, limit_c):
     truth = np.concatenate([np.zeros((33, 64, 64)), TRUTH])

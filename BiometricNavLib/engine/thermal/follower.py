@@ -86,19 +86,28 @@ class Follower:
             for scan in map(self._clocks[source].judged, source.take(piece)):
                 if self._gathered:
                     self._gathered[source].append(scan)
-                elif frame := self._meter.measure(scan):
-                    frames.append(self._report(frame, scan))
+                else:
+                    frames += self._measured(scan)
         if step and not behind:
             self._n_steps += 1
             outcome = self._take_step(step, progress)
             if step.details["step"] == "move" and self._running and self._last_scan:
                 # No image may come for a long time, and until then the dose would be shown where it was.
                 scan = replace(self._last_scan, time_s=step.time_s, fault="The anatomy has moved.")
-                if frame := self._meter.measure(scan):
-                    frames.append(self._report(frame, scan))
+                frames += self._measured(scan)
         coverage = _coverage(self._chosen()[1]) if self._gathered else self._coverage
         behind |= bool(step)
         return {"frames": frames, "behind": behind, "baselines": outcome, "check": judged, "coverage": coverage}
+
+    def _measured(self, scan: Scan) -> list[dict[str, Any]]:
+        self._note_power(scan.time_s)
+        frame = self._meter.measure(scan)
+        return [self._report(frame, scan)] if frame else []
+
+    def _note_power(self, time_s: float) -> None:
+        """Only a device that reports its power shows that it is off."""
+        change = self._record.event_at("sonication", time_s)
+        self._meter.unpowered_since_s = change.time_s if change and not change.details["power_w"] else math.inf
 
     def _take_step(self, step: Event, progress: Progress) -> dict[str, Any] | None:
         details, outcome = step.details, None
@@ -135,6 +144,7 @@ class Follower:
             )
             raise InputError(f"There are no baselines. {cause}")
         target = None if self._setup["target"] is None else np.array(self._setup["target"])
+        self._note_power(scans[0].time_s)
         used = self._meter.take_baselines(scans, self._setup["settings"], target, progress)
         self._source, self._coverage = source, _coverage(used)
         self._times_s.clear()

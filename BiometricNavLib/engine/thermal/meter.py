@@ -32,6 +32,8 @@ class Meter:
         self.grid = Grid((0, 0, 0), np.eye(4))
         self.void = ""
         """Why the baselines no longer hold."""
+        self.unpowered_since_s = math.inf
+        """As in `Thermometer`, for the scans that come next."""
         self._phase_sign = phase_sign
         self._given: dict[str, Any] = {}
         self._shape: tuple[int, ...] = ()
@@ -63,6 +65,8 @@ class Meter:
         if not used:
             raise InputError("The frames' times do not rise.")
         by_line = newest.is_kspace and newest.duration_s > SLOW_S and any(scan.moved for scan in used)
+        if self._thermometer:
+            self._thermometer.unpowered_since_s = self.unpowered_since_s
         if not (self._thermometer and given == self._given and newest.shape == self._shape and grid.matches(self.grid)):
             self._start_afresh(used[0], given, target_mm)
         assert self._thermometer is not None
@@ -107,7 +111,8 @@ class Meter:
         if doses is not None:
             self._retired.append((self.grid, np.nan_to_num(doses)))
         self._earlier_cem43 = sum((grid.resampled(doses, old) for old, doses in self._retired), 0.0)
-        self._thermometer = Thermometer(settings, warmth if warmth and warmth.change_c.max() > _FAINT_C else None)
+        warm = warmth and np.max(warmth.change_c + np.sqrt(warmth.variance_c2)) > _FAINT_C
+        self._thermometer = Thermometer(settings, warmth if warm else None)
         self._last = None
         self.grid, self._given, self._shape = grid, given, scan.shape
 
@@ -122,6 +127,7 @@ class Meter:
         if not scan.time_s > self._time_s:
             return None
         self._time_s, fault, reference = scan.time_s, self.void or scan.fault or self._mismatch(scan), None
+        self._thermometer.unpowered_since_s = self.unpowered_since_s
         if not fault and self._lines and scan.path:
             reference = self._lines.reference(scan.path.displacements_mm)
         try:
