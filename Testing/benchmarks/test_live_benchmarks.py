@@ -100,9 +100,9 @@ def test_the_closed_loop_measures_the_whole_motion_while_nothing_is_tracked(tmp_
 def test_endurance_reports_both_ends_and_deletes_its_record(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     figures = endurance.measure(None, 0.01, n_shots=N_SHOTS)
-    assert [figure.unit for figure in figures] == ["MB"] * 2 + ["ms"] * 4 + [""]
+    assert [figure.unit for figure in figures] == ["MB"] * 2 + ["ms"] * 5 + [""]
     assert 20 < figures[0].ours < 2000
-    assert figures[-1].name.endswith("of 600")
+    assert figures[-1].name.endswith("of 720")
     assert not list(tmp_path.iterdir())
 
 
