@@ -6,6 +6,7 @@ from typing import Any
 
 from BiometricNavLib.procedure.schema import TABLES, checksum
 
+_MOST_BOUND_BYTES = 1 << 20
 _INSERTS = {
     table: f"INSERT INTO {table} VALUES (?, {tag}{', ?' * len(columns.split(','))})"
     for tag, (table, columns) in enumerate(TABLES.items())
@@ -37,11 +38,14 @@ def insert_block(
 
 
 def _insert_payload(connection: sqlite3.Connection, pieces: list[Any]) -> int:
-    """Store bytes through a blob handle: binding them as a parameter would copy them under the interpreter lock."""
+    """Binding copies under the interpreter lock, which a blob handle does not; but sqlite3 never forgets a handle."""
     payload_id = _next_id(connection, "payloads")
     crc32, n_bytes = checksum(payload_id), 0
     for piece in pieces:
         crc32, n_bytes = zlib.crc32(piece, crc32), n_bytes + memoryview(piece).nbytes
+    if n_bytes <= _MOST_BOUND_BYTES:
+        connection.execute(_INSERTS["payloads"], (payload_id, crc32, b"".join(pieces)))
+        return payload_id
     insert = "INSERT INTO payloads (id, crc32, data) VALUES (?, ?, zeroblob(?))"
     connection.execute(insert, (payload_id, crc32, n_bytes))
     with connection.blobopen("payloads", "data", payload_id) as blob:

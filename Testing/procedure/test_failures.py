@@ -1,8 +1,10 @@
+import gc
 import json
 import os
 import sqlite3
 import struct
 import time
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -197,6 +199,18 @@ def test_a_record_whose_schema_is_garbled_is_salvaged(tmp_path):
     writer.path.write_bytes(writer.path.read_bytes().replace(b"TABLE gaps", b"TABL\xc5 gaps"))
     with open_record(writer.path) as record:
         assert record.events()[0].details == {"text": "kept"}
+
+
+def test_commits_leave_no_handles_behind(tmp_path):
+    def n_references():
+        return sum(type(each) is weakref.ref for each in gc.get_objects())
+
+    with RecordWriter.create(tmp_path / "a") as writer:
+        n_before = n_references()
+        for _ in range(500):
+            writer.add_version("table", "liver", b"a", time.perf_counter())
+        wait_until(lambda: writer.status.stored["versions"] == 500)
+        assert n_references() < n_before + 250  # Cursors leave up to 200, which sqlite3 then clears.
 
 
 def test_a_disk_that_is_nearly_full_is_warned_of(tmp_path, monkeypatch):
