@@ -103,7 +103,7 @@ class BusyWorker(ChildProcess):
 
     def __init__(self, rehearsal: Rehearsal) -> None:
         n_threads = max((os.cpu_count() or 2) - 1, 1)
-        super().__init__("worker", "BiometricNavLib.engine.worker", {}, self._on_outcome, n_threads=n_threads)
+        super().__init__("worker", "BiometricNavLib.engine.jobs.worker", {}, self._on_outcome, n_threads=n_threads)
         self.n_tables, self._job = 0, rehearsal.job("default")
         self.wait_ready()
         self._start_s, self._used_before_s = time.perf_counter(), self._used_s()

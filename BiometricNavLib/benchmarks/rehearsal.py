@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from BiometricNavLib.benchmarks.phantom import NAVIGATOR_NOISE_MM, TRACKING_STROKE_MM, TRAINING_STROKE_MM
-from BiometricNavLib.engine.jobs import JOBS
+from BiometricNavLib.engine.jobs.finding import JOBS
 from BiometricNavLib.procedure.writer import RecordWriter
 from BiometricNavLib.progress import no_progress
 from BiometricNavLib.simulation.suite_settings import EXPERIMENT_3_4

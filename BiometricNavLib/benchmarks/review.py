@@ -18,8 +18,8 @@ import numpy as np
 
 from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.benchmarks.long_record import write_long_record
-from BiometricNavLib.engine.journal import Journal
-from BiometricNavLib.engine.keeping import KeepingCommands
+from BiometricNavLib.engine.commands.keeping import KeepingCommands
+from BiometricNavLib.engine.live.journal import Journal
 from BiometricNavLib.procedure.catalogue import OBJECT
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.writer import RecordWriter

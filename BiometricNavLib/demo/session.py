@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from BiometricNavLib.engine.commands.tasks import MAX_SECONDS
 from BiometricNavLib.engine.process import EngineProcess
 from BiometricNavLib.engine.status import Status
-from BiometricNavLib.engine.tasks import MAX_SECONDS
 from BiometricNavLib.engine.virtual import suite_profile
 from BiometricNavLib.errors import DeviceError, InputError, TrainingError
 from BiometricNavLib.procedure.record import Record

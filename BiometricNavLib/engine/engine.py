@@ -17,19 +17,19 @@ from threadpoolctl import threadpool_limits
 from BiometricNavLib.devices.digitizer import open_digitizer
 from BiometricNavLib.devices.profile import Profile
 from BiometricNavLib.devices.scanner import Scanner
-from BiometricNavLib.engine.controls import REFUSALS, Controls
-from BiometricNavLib.engine.echo_feed import EchoFeed
-from BiometricNavLib.engine.keeping import KeepingCommands
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.commands.controls import REFUSALS, Controls
+from BiometricNavLib.engine.commands.keeping import KeepingCommands
+from BiometricNavLib.engine.commands.resuming import resume_settings
+from BiometricNavLib.engine.commands.workflow import Workflow, upsets
+from BiometricNavLib.engine.live.echo_feed import EchoFeed
+from BiometricNavLib.engine.live.live_loop import LiveLoop
+from BiometricNavLib.engine.live.scanner_feed import ScannerFeed
+from BiometricNavLib.engine.live.viewer import Viewer
 from BiometricNavLib.engine.reporter import Reporter
-from BiometricNavLib.engine.resuming import resume_settings
 from BiometricNavLib.engine.robot import RobotCommands, RobotSupervisor
-from BiometricNavLib.engine.scanner_feed import ScannerFeed
 from BiometricNavLib.engine.status import STATUS_INTERVAL_S, Status
 from BiometricNavLib.engine.thermal.commands import ThermalCommands, resume_thermometry
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
-from BiometricNavLib.engine.viewer import Viewer
-from BiometricNavLib.engine.workflow import Workflow, upsets
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.procedure.breathing import ORGAN_FRAME, organ_frame

@@ -4,11 +4,11 @@ import math
 import time
 
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.commands.workflow import Workflow
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.engine.robot import RobotSupervisor
 from BiometricNavLib.engine.status import Status
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
-from BiometricNavLib.engine.workflow import Workflow
 from BiometricNavLib.procedure.navigator_setup import navigator_report
 
 

@@ -10,7 +10,7 @@ from BiometricNavLib.devices.address import Address
 from BiometricNavLib.devices.profile import RobotSettings
 from BiometricNavLib.devices.robot import Robot
 from BiometricNavLib.devices.robot_report import RobotReport
-from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.live.journal import Journal
 from BiometricNavLib.errors import DeviceError, InputError
 from BiometricNavLib.geometry import checked_pose
 from BiometricNavLib.link.loop import Loop

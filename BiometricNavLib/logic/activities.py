@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.profile import Profile
-from BiometricNavLib.engine.slices import MAX_PLANES
+from BiometricNavLib.engine.commands.slices import MAX_PLANES
 from BiometricNavLib.errors import BiometricNavError, InputError, TrainingError
 from BiometricNavLib.geometry import checked_pose
 from BiometricNavLib.logic.activity import Activity, Stage, in_worker, scratch_folder

@@ -41,7 +41,7 @@ def in_worker(job: str, **arguments: Any) -> Activity[dict[str, Any]]:
     heard: dict[str, Any] = {"stage": "Starting", "fraction": 0.0}
     n_threads = max((os.cpu_count() or 2) - 1, 1)
     worker = ChildProcess(
-        "worker", "BiometricNavLib.engine.worker", {}, heard.update, python=child_python(), n_threads=n_threads
+        "worker", "BiometricNavLib.engine.jobs.worker", {}, heard.update, python=child_python(), n_threads=n_threads
     )
     try:
         yield from until_ready(worker, "Starting")

@@ -12,8 +12,8 @@ from BiometricNavLib.biopsy.case import Case
 from BiometricNavLib.biopsy.needle import Needle
 from BiometricNavLib.biopsy.needle_search import find_needle
 from BiometricNavLib.devices.biopsy_profile import load_device
-from BiometricNavLib.engine import biopsy_jobs as jobs
 from BiometricNavLib.engine import biopsy_record as record
+from BiometricNavLib.engine.jobs import biopsy as jobs
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.files.transforms import read_transform
 from BiometricNavLib.logic import registration_activities
@@ -147,7 +147,7 @@ def scan_virtual(owner: Biopsy, kind: str, expected: Needle | None = None) -> Ac
     case = record.case_to_dict(owner.case if owner.begun else Case(load_device(owner.settings.device)))
     with scratch_folder() as folder:
         scan = {"folder": folder, "kind": kind, "case": case, "expected": expected and expected.ends_ras_mm}
-        found = yield from in_worker("biopsy_jobs.virtual_scan", **scan, **owner.virtual)
+        found = yield from in_worker("biopsy.virtual_scan", **scan, **owner.virtual)
         paths = [Path(folder, name) for name in (jobs.VOLUME, jobs.DIAGNOSTIC, jobs.GLAND)]
         return *(sitk.ReadImage(path) for path in paths if path.exists()), found["names"], found["targets_ras_mm"]
 
@@ -175,7 +175,7 @@ def _carry(owner: Biopsy, planning: Any, targets: Any, region: Any, diagnostic: 
         for name, image in ((jobs.DIAGNOSTIC, first), (jobs.VOLUME, volume), (jobs.GLAND, gland)):
             if image is not None:
                 sitk.WriteImage(image, Path(folder, name))
-        found = yield from in_worker("biopsy_jobs.carry", folder=folder, names=names, targets_ras_mm=first_mm)
+        found = yield from in_worker("biopsy.carry", folder=folder, names=names, targets_ras_mm=first_mm)
         transform = read_transform(Path(folder, jobs.FOUND))
         if gland is not None:
             region = add_volume(owner, "Gland", sitk.ReadImage(Path(folder, jobs.CARRIED_GLAND)), is_mask=True)

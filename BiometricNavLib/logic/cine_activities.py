@@ -44,7 +44,7 @@ def build(logic: "ProcedureLogic", source: Any, echoes: Any, region: Any, option
             np.savez(scratch / "scan.npz", readouts=numeric_array("readouts", source), **arrays)
             source = scratch / "scan.npz"
         result = yield from in_worker(
-            "cine_jobs.cine_from_files",
+            "cine.cine_from_files",
             path=str(Path(source).absolute()),
             echoes=None if echoes is None else as_file(echoes, "echoes", scratch),
             regions=regions,

@@ -89,7 +89,7 @@ class TrackReview(Review):
 
     def report(self, path: Path) -> Activity[dict[str, Any]]:
         tracked = {"table": self._table.to_bytes(), "track": vars(self._track), "times_s": self._times_s}
-        return in_worker("report_jobs.track_report", path=str(path), **tracked)
+        return in_worker("report.track_report", path=str(path), **tracked)
 
     def _show_moment(self) -> str:
         (times_s, positions_mm, _), table = self._plot, self._table
@@ -184,7 +184,7 @@ class RecordReview(Review):
             self._own_views.set_others_aside(redrawn_too=bool(self.layout))
 
     def report(self, path: Path) -> Activity[dict[str, Any]]:
-        return in_worker("report_jobs.report", record=str(self.record.path), path=str(path))
+        return in_worker("report.report", record=str(self.record.path), path=str(path))
 
     def hide(self) -> None:
         if not self._views.scene.IsClosing():

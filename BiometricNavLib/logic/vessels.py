@@ -128,7 +128,7 @@ class Vessels(Feature):
         with scratch_folder() as scratch:
             frames, stated = self._frames_of(source)
             path = "" if source is None else as_file(frames, "frames", Path(scratch))
-            result = yield from in_worker("vessel_jobs.enhance", path=path, stated=stated, options=options, out=scratch)
+            result = yield from in_worker("vessels.enhance", path=path, stated=stated, options=options, out=scratch)
             with np.load(Path(scratch, "images.npz")) as stored:
                 images = dict(stored)
         self.reset()

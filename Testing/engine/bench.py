@@ -9,21 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from BiometricNavLib.devices.profile import Profile
-from BiometricNavLib.engine import (
-    controls,
-    echo_feed,
-    engine,
-    journal,
-    live_loop,
-    reporter,
-    side_process,
-    slices,
-    tasks,
-    telemetry,
-    workflow,
-)
-from BiometricNavLib.engine.jobs import find_job
-from BiometricNavLib.engine.scanner_feed import ScannerFeed
+from BiometricNavLib.engine import engine, reporter, side_process
+from BiometricNavLib.engine.commands import controls, slices, tasks, workflow
+from BiometricNavLib.engine.jobs.finding import find_job
+from BiometricNavLib.engine.live import echo_feed, journal, live_loop, telemetry
+from BiometricNavLib.engine.live.scanner_feed import ScannerFeed
 from BiometricNavLib.engine.thermal.follower import Follower
 from BiometricNavLib.errors import DeviceError
 from BiometricNavLib.link.child import unwrap

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from BiometricNavLib.engine.steering import Steering
+from BiometricNavLib.engine.live.steering import Steering
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import MotionAxes, plane_of
 from BiometricNavLib.signals import Readout, ScanImage

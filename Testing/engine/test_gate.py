@@ -8,7 +8,7 @@ import pytest
 
 from BiometricNavLib import train
 from BiometricNavLib.devices.profile import GateSettings
-from BiometricNavLib.engine.gate import Gate
+from BiometricNavLib.engine.live.gate import Gate
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.tracking.estimate import Estimate
 from Testing.engine.bench import LISTENING, PLANE, wait_until

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from BiometricNavLib.engine.engine import Engine
-from BiometricNavLib.engine.lateness import Lateness
-from BiometricNavLib.engine.steering import Prediction
+from BiometricNavLib.engine.live.lateness import Lateness
+from BiometricNavLib.engine.live.steering import Prediction
 from BiometricNavLib.errors import BiometricNavError, InputError, RecordError
 from BiometricNavLib.procedure.replay import compare_with_live
 from BiometricNavLib.signals import Echo, Readout, ScanImage

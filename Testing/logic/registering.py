@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from BiometricNavLib.engine.jobs import find_job
+from BiometricNavLib.engine.jobs.finding import find_job
 from BiometricNavLib.link.child import unwrap
 from BiometricNavLib.logic.activity import Stage
 from BiometricNavLib.progress import no_progress

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 import BiometricNavLib as bn
 from BiometricNavLib.benchmarks.rehearsal import SETTINGS, rehearse
 from BiometricNavLib.cli.main import main
-from BiometricNavLib.engine.report_jobs import track_report
+from BiometricNavLib.engine.jobs.report import track_report
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.procedure.writer import RecordWriter

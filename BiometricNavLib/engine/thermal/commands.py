@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
-from BiometricNavLib.engine.checks import flag
+from BiometricNavLib.engine.commands.checks import flag
 from BiometricNavLib.engine.thermal.regions import checked_regions, moved_regions, packed_fat
 from BiometricNavLib.engine.thermal.supervisor import Supervisor
 from BiometricNavLib.errors import InputError

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.engine.side_process import SideProcess
 from BiometricNavLib.engine.status import without_temperature
 from BiometricNavLib.link.loop import Loop

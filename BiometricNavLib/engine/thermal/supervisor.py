@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.controls import Controls
-from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
+from BiometricNavLib.engine.commands.controls import Controls
+from BiometricNavLib.engine.commands.tasks import OBEYED_S, Task, Tasks, checked_seconds
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.engine.thermal.monitor import Monitor
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop

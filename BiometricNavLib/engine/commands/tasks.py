@@ -57,7 +57,7 @@ class Tasks:
         self, loop: Loop, record: RecordWriter | None, python: str, on_outcome: Callable[[Task, dict[str, Any]], None]
     ) -> None:
         self.current: Task | None = None
-        self.worker = SideProcess("worker", f"{__package__}.worker", self._on_message, loop, python)
+        self.worker = SideProcess("worker", "BiometricNavLib.engine.jobs.worker", self._on_message, loop, python)
         self._record, self._on_outcome = record, on_outcome
         self._preview_due_s = 0.0
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.checks import checked_place, checked_plane, flag
-from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.steering import Prediction
+from BiometricNavLib.engine.commands.checks import checked_place, checked_plane, flag
+from BiometricNavLib.engine.live.live_loop import LiveLoop
+from BiometricNavLib.engine.live.steering import Prediction
 from BiometricNavLib.errors import BiometricNavError, InputError
 from BiometricNavLib.geometry import MotionAxes
 from BiometricNavLib.procedure.breathing import ORGAN_FRAME, organ_frame

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.stretch import Navigators, open_stretch
+from BiometricNavLib.engine.jobs.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.geometry import MotionAxes
 from BiometricNavLib.mri.navigator import MIN_READOUTS, Navigator

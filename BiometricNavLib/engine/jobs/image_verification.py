@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.cine_jobs import paired_images
-from BiometricNavLib.engine.stretch import open_stretch
-from BiometricNavLib.engine.verification_job import delay_between, require_tracked, with_prediction
+from BiometricNavLib.engine.jobs.cine import paired_images
+from BiometricNavLib.engine.jobs.stretch import open_stretch
+from BiometricNavLib.engine.jobs.verification import delay_between, require_tracked, with_prediction
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.mri.poses import in_plane
 from BiometricNavLib.mri.scan import KspaceScan

@@ -3,8 +3,8 @@
 import numpy as np
 
 from BiometricNavLib.devices.profile import Profile
-from BiometricNavLib.engine.gate import Gate
-from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.live.gate import Gate
+from BiometricNavLib.engine.live.journal import Journal
 from BiometricNavLib.engine.status import SHIFTED
 
 TARGET_IN_DOUBT, VERIFIED = ("settings", "target in doubt"), ("settings", "direction verified")

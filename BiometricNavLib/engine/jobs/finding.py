@@ -5,10 +5,10 @@ from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
-from BiometricNavLib.engine.file_jobs import measure_temperature, track_file, train_from_files
-from BiometricNavLib.engine.stretch import open_stretch
-from BiometricNavLib.engine.training_job import make_table, measure_coverage
-from BiometricNavLib.engine.verification_job import verify
+from BiometricNavLib.engine.jobs.files import measure_temperature, track_file, train_from_files
+from BiometricNavLib.engine.jobs.stretch import open_stretch
+from BiometricNavLib.engine.jobs.training import make_table, measure_coverage
+from BiometricNavLib.engine.jobs.verification import verify
 from BiometricNavLib.procedure.pairing import check_wiring
 from BiometricNavLib.progress import Progress
 

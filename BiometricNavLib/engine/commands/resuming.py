@@ -2,9 +2,9 @@
 
 import math
 
-from BiometricNavLib.engine.aim import TARGET_IN_DOUBT, VERIFIED
-from BiometricNavLib.engine.controls import REFUSALS, Controls
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.commands.controls import REFUSALS, Controls
+from BiometricNavLib.engine.live.aim import TARGET_IN_DOUBT, VERIFIED
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.procedure.breathing import ORGAN_FRAME
 from BiometricNavLib.procedure.record import Record
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 
-from BiometricNavLib.engine.jobs import find_job
+from BiometricNavLib.engine.jobs.finding import find_job
 from BiometricNavLib.engine.serving import serve
 from BiometricNavLib.link.parent import child_main
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.file_jobs import share_out
-from BiometricNavLib.engine.stretch import Stretch, open_stretch
+from BiometricNavLib.engine.jobs.files import share_out
+from BiometricNavLib.engine.jobs.stretch import Stretch, open_stretch
 from BiometricNavLib.engine.thermal.grid import Grid
 from BiometricNavLib.errors import InputError, TrainingError
 from BiometricNavLib.files.echoes import read_echoes

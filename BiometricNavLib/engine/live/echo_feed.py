@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from BiometricNavLib.engine.live_loop import STALE, LiveLoop
+from BiometricNavLib.engine.live.live_loop import STALE, LiveLoop
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.procedure.rows import PositionRow
 from BiometricNavLib.signals import Echo

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from BiometricNavLib.engine.checks import checked_plane
-from BiometricNavLib.engine.live_loop import LiveLoop
+from BiometricNavLib.engine.commands.checks import checked_plane
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.geometry import plane_of
 from BiometricNavLib.signals import Readout, ScanImage

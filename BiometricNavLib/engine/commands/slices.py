@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import real_array
-from BiometricNavLib.engine.checks import checked_plane
-from BiometricNavLib.engine.controls import Controls
-from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks
+from BiometricNavLib.engine.commands.checks import checked_plane
+from BiometricNavLib.engine.commands.controls import Controls
+from BiometricNavLib.engine.commands.tasks import OBEYED_S, Task, Tasks
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.errors import InputError
 
 SLICES = "slices"

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.controls import Controls
-from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.steering import Prediction
+from BiometricNavLib.engine.commands.controls import Controls
+from BiometricNavLib.engine.live.live_loop import LiveLoop
+from BiometricNavLib.engine.live.steering import Prediction
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.tracking.prediction import METHODS
@@ -39,7 +39,7 @@ class Verification:
         live.correcting = True  # Saved only once it has passed.
         self._controls.start_tracking()
         live.run_sequence("imaging" if on_images else "navigator")
-        return "image_verification_job.verify" if on_images else ""
+        return "image_verification.verify" if on_images else ""
 
     def conclude(self, result: dict[str, Any]) -> None:
         """One that did not finish leaves the filter, and an earlier failure, as they were."""

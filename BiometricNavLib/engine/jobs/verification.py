@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from BiometricNavLib.engine.stretch import Navigators, open_stretch
+from BiometricNavLib.engine.jobs.stretch import Navigators, open_stretch
 from BiometricNavLib.errors import TrainingError
 from BiometricNavLib.procedure.navigator_setup import NavigatorSetup
 from BiometricNavLib.procedure.pairing import pair

@@ -5,7 +5,7 @@ import mmap
 import os
 import time
 
-from BiometricNavLib.engine.journal import Journal
+from BiometricNavLib.engine.live.journal import Journal
 from BiometricNavLib.errors import InputError, RecordError
 from BiometricNavLib.procedure.catalogue import CONTENT, DECISION, LINK, OBJECT
 

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.arrays import positive_number
 from BiometricNavLib.devices.base import Digitizer
-from BiometricNavLib.engine.checks import flag
-from BiometricNavLib.engine.controls import Controls
-from BiometricNavLib.engine.live_loop import LiveLoop
-from BiometricNavLib.engine.slices import SLICES, Slices
-from BiometricNavLib.engine.tasks import OBEYED_S, Task, Tasks, checked_seconds
+from BiometricNavLib.engine.commands.checks import flag
+from BiometricNavLib.engine.commands.controls import Controls
+from BiometricNavLib.engine.commands.slices import SLICES, Slices
+from BiometricNavLib.engine.commands.tasks import OBEYED_S, Task, Tasks, checked_seconds
+from BiometricNavLib.engine.commands.verification import Verification
+from BiometricNavLib.engine.live.live_loop import LiveLoop
 from BiometricNavLib.engine.thermal.regions import cropped_mask
-from BiometricNavLib.engine.verification import Verification
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.link.loop import Loop
 from BiometricNavLib.link.parent import attempt
@@ -84,7 +84,7 @@ class Workflow:
         table_id = None if flag("new_reference", new_reference) else live.table_id
         seconds = self._enter_training(seconds, None)
         live.run_sequence("imaging")
-        self._begin("train", seconds, options, table_id).job = "cine_jobs.train_on_images"
+        self._begin("train", seconds, options, table_id).job = "cine.train_on_images"
 
     def extend(self, seconds: float = 15.0) -> None:
         """As `train`, but add only what the present table lacks, such as deeper breaths."""

@@ -1,0 +1,1 @@
+"""What every echo, readout and image passes through, and the state that they share."""
