@@ -12,6 +12,8 @@ _COOLING_S = 30.0
 """Across a longer gap, the estimate changes within this time, if the pixel has ever changed so fast."""
 _LONGEST_GAP_S = 3600.0
 """A longer gap counts as this long: the procedure has stopped, or the clock is wrong."""
+_LONGEST_UNPOWERED_S = 150.0
+"""Nor does more of a gap count with the power off: the slowest cooling gives less dose than this long without any."""
 _LN2 = float(np.log(2))
 
 
@@ -75,7 +77,7 @@ class DoseMeter:
         margin_c = BOUND_SIGMAS * uncertainty_c
         now_c = np.stack([change_c, change_c - margin_c, change_c + margin_c + hidden_c]) + np.float32(self._body_c)
         now_c = np.where(measured, now_c, self._last_c)
-        elapsed_s = (np.minimum(time_s - self._last_s, _LONGEST_GAP_S) * measured).astype(np.float32)
+        elapsed_s = (self._span_s(self._last_s, time_s) * measured).astype(np.float32)
         rate = np.abs(now_c[0] - self._last_c[0]) / np.maximum(elapsed_s, np.float32(interval_s))
         np.maximum(self._fastest_c_per_s, rate, out=self._fastest_c_per_s)
         step = dose_cem43(self._last_c, now_c, elapsed_s)
@@ -98,9 +100,13 @@ class DoseMeter:
         """
         totals = np.where(self._seen, self._totals, np.nan)
         if (overdue := self._seen & (self._last_s < time_s)).any():
-            span_s = np.minimum(time_s - self._last_s[overdue], _LONGEST_GAP_S)
+            span_s = self._span_s(self._last_s[overdue], time_s)
             totals[2][overdue] += dose_cem43(self._last_c[2][overdue], self._ceiling_c(overdue, time_s), span_s)
         return totals
+
+    def _span_s(self, last_s: np.ndarray, time_s: float) -> np.ndarray:
+        until_s = np.minimum(np.maximum(last_s, self.unpowered_since_s) + _LONGEST_UNPOWERED_S, time_s)
+        return np.minimum(until_s - last_s, _LONGEST_GAP_S)
 
     def _ceiling_c(self, pixels: np.ndarray, time_s: float) -> np.ndarray:
         """The most that they may have reached by a time, since they were last measured."""

@@ -21,6 +21,7 @@ _NO_FAT = (
 )
 _UNLIKE = "The baseline is blank, or unlike those before it: motion, an artifact or too little signal."
 _NOTED_DRIFT_C = 3.0
+_FEWEST_HOT_FRAMES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +133,8 @@ def temperature(
             alarms += [alarm for alarm in frame.alarms if alarm.kind not in sounding]
             sounding = {alarm.kind for alarm in frame.alarms}
         progress("Temperature", (index + 1) / count)
+    hot = np.flatnonzero(np.equal(states, HEATING) & (peaks[0] > settings.alarm_c))
+    swing_mm = 0.0 if positions_mm is None else _swing_mm(maps[0], hot, np.array(positions), settings.spacing_mm)
     unheated = np.equal(states, BASELINE)
     maps[:, unheated], peaks[:, unheated] = np.where(np.isnan(frame.dose_cem43), np.nan, 0), 0
     return Heating(
@@ -149,7 +152,7 @@ def temperature(
         state=next((state for state in (HEATING, NO_HEATING) if state in states), INVALID),
         focus=frame.focus,
         alarms=tuple(alarms),
-        notes=_notes(fat_mask is not None or fat_suppressed, thermometer.largest_drift_c),
+        notes=_notes(fat_mask is not None or fat_suppressed, thermometer.largest_drift_c, swing_mm),
     )
 
 
@@ -161,10 +164,27 @@ def _times(times_s: ArrayLike | None, interval_s: float | None, count: int) -> n
     return np.arange(count) * interval_s
 
 
-def _notes(fat_is_known: bool, drift_c: float) -> tuple[str, ...]:
+def _swing_mm(change_c: np.ndarray, frames: np.ndarray, positions_mm: np.ndarray, spacing_mm: np.ndarray) -> float:
+    """How far the hottest pixel of some frames moves in step with the position; 0 if mostly it does not."""
+    if len(frames) < _FEWEST_HOT_FRAMES:
+        return 0.0
+    pixels = [np.unravel_index(np.nanargmax(change_c[frame]), change_c.shape[1:])[-2:] for frame in frames]
+    at_mm, by_mm = (each - each.mean(axis=0) for each in (pixels * spacing_mm, positions_mm[frames, ...]))
+    by_mm = np.nan_to_num(by_mm).reshape(len(frames), -1)
+    followed_mm = by_mm @ np.linalg.lstsq(by_mm, at_mm)[0]
+    swing_mm = float(np.linalg.norm(np.ptp(followed_mm, axis=0)))
+    return swing_mm if np.sum(followed_mm**2) > np.sum(at_mm**2) / 2 and swing_mm > 2 * spacing_mm.max() else 0.0
+
+
+def _notes(fat_is_known: bool, drift_c: float, swing_mm: float) -> tuple[str, ...]:
     notes = [] if fat_is_known else [_NO_FAT]
     if abs(drift_c) > _NOTED_DRIFT_C:
         notes.append(f"The whole image changed by up to {drift_c:+.0f} C, which was removed as drift of the field.")
+    if swing_mm:
+        notes.append(
+            f"The hottest spot moves {swing_mm:.0f} mm with the position. If the tissue moves through the pixels too, "
+            "the dose and its bounds are far too low: shift the images into the organ frame first."
+        )
     return tuple(notes)
 
 

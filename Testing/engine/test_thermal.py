@@ -1,5 +1,7 @@
 import math
+import time
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,7 +194,7 @@ def test_a_test_sonication_may_fire_unconfirmed_and_finds_a_reversed_sign(make_h
     assert bench.heat["peak_c"] == pytest.approx(bench.true_c(bench.frames()[-1]).max(), abs=1.5)
 
 
-def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
+def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose_though_the_clock_is_a_year_on(make_hot, monkeypatch):
     bench = make_hot(suite=SHALLOW)
     bench.baselines(3, body_c=38)
     bench.command("set_limits", regions=[ball("Lesion", LESION_MM, max_dose_cem43=1e30)])
@@ -202,6 +204,8 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     bench.command("move_anatomy", old_to_new=np.eye(4) + 0.1 * np.eye(4, k=3))
     bench.close()
 
+    clock = SimpleNamespace(perf_counter=time.perf_counter, time=lambda: time.time() + 3e7)
+    monkeypatch.setattr("BiometricNavLib.procedure.database.time", clock)
     resumed = make_hot(table=None, path=bench.path, suite=SHALLOW, resume=True)
     resumed.run(0.5)
     heat = resumed.heat
@@ -214,6 +218,13 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose(make_hot):
     assert heat["regions"]["Lesion"]["dose_cem43"] * 1.001 >= before["regions"]["Lesion"]["dose_cem43"]
     assert len(resumed.frames()) - n_frames in (1, 2)  # One shows the dose where it has moved to.
     assert resumed.engine.thermal.monitor.regions[0]["ijk_to_organ"][0, 3] == pytest.approx(LESION_MM[0] - 4 + 0.1)
+    resumed.baselines(3, body_c=38)
+    resumed.run(1)
+    after = resumed.frames()[-1]
+    assert after.time_s > 3e7
+    assert after.peak_c < 1
+    assert np.nanmedian(after.dose_upper_cem43) < 0.1
+    assert np.nanmax(after.dose_cem43) < 3 * dose
 
 
 @pytest.mark.parametrize(("blind_s", "survives"), [(0, False), (0.1, True)])

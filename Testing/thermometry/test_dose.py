@@ -63,7 +63,8 @@ def test_the_upper_bound_supposes_heating_in_a_gap_only_until_the_power_is_off()
 
 
 def test_a_clock_that_jumps_a_year_adds_no_dose():
-    assert doses_after_a_gap(3e7, 3)[1] < 0.1
+    assert doses_after_a_gap(3e7, np.inf)[1] < 0.1
+    assert doses_after_a_gap(3e7, 3) == pytest.approx(doses_after_a_gap(200, 3))
 
 
 def test_a_pause_in_imaging_adds_no_dose_once_the_tissue_has_cooled():
