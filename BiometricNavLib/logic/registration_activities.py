@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
-from BiometricNavLib.engine.registration_jobs import FOUND, PLANNING, REGION, START
+from BiometricNavLib.engine.jobs.registration import FOUND, PLANNING, REGION, START
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.files.transforms import read_transform, write_transform
 from BiometricNavLib.geometry import posed
@@ -29,7 +29,7 @@ from BiometricNavLib.scene.plan_nodes import CUBE_MM
 def read_planning(owner: Registration, path: str | os.PathLike[str], series: Any) -> Activity[None]:
     with scratch_folder() as folder:
         yield from in_worker(
-            "registration_jobs.read_planning", folder=folder, path=str(Path(path).absolute()), series=series
+            "registration.read_planning", folder=folder, path=str(Path(path).absolute()), series=series
         )
         image = sitk.ReadImage(Path(folder, PLANNING))
     _use_planning(owner, inputs.as_scan(image))
@@ -122,7 +122,7 @@ def _attempt(
         if start or owner.approved:
             write_transform(Path(folder, START), start or present)
         result = yield from in_worker(
-            "registration_jobs.register_files",
+            "registration.register_files",
             folder=folder,
             paths=paths,
             series=series,
@@ -161,7 +161,7 @@ def _preview(attempt: Attempt, planning: sitk.Image, present: sitk.Transform) ->
     fill_transform(views.transform(registration_views.PRESENT), present)
     fill_transform(views.transform(registration_views.FOUND), attempt.transform)
     views.add_images(inputs.as_scan(planning), [inputs.as_scan(image) for image in attempt.images[:3]])
-    views.add_targets(attempt.labels, attempt.found_ras_mm)
+    views.add_targets(attempt.labels, attempt.found_ras_mm, valid=attempt.valid)
     owner.attempt = attempt
     if "register" in PROCEDURES[owner.logic.settings.procedure]:
         owner.logic.show_step("register")

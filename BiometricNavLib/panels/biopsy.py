@@ -55,6 +55,19 @@ class PlanForm(_BiopsyForm):
         self.button(ui.addButton, "", self._add_target)
         self.button(ui.planButton, "biopsy.plan", self._plan, self._missing)
         self.show_case(ui.resultLabel, self._places)
+        self._planning = None
+        self._updates.append(self._show_plan)
+
+    def _show_plan(self) -> None:
+        """One that was made elsewhere: in the console, by the virtual suite, or before the scene was saved."""
+        registration, node = self.logic.registration, self.logic.biopsy.node
+        was, self._planning = self._planning, registration.planning
+        if self._planning not in (None, was, self.ui.planningSelector.currentNode()):
+            is_carried = node("diagnostic") and node("planning") is self._planning
+            self.ui.planningSelector.setCurrentNode(self._planning)
+            self.ui.diagnosticSelector.setCurrentNode(node("diagnostic") if is_carried else None)
+            self.ui.targetsSelector.setCurrentNode(node("diagnostic targets") if is_carried else registration.targets)
+            self.ui.regionSelector.setCurrentNode(None if is_carried else registration.region)
 
     def _device(self) -> str:
         return self.logic.biopsy.settings.device
@@ -105,6 +118,8 @@ class CalibrateForm(_BiopsyForm):
         ui.acceptButton.connect("clicked(bool)", lambda _: ui.rotationEdit.clear())
         self.button(ui.rejectButton, "biopsy.reject_calibration")
         self.button(ui.doubtButton, "biopsy.doubt_calibration")
+        for button in (ui.doubtButton, ui.keepButton):
+            self.show_if(button, lambda: biopsy.begun and biopsy.case.calibration)
         self.button(ui.keepButton, "biopsy.keep_calibration")
 
     def _find(self) -> None:

@@ -113,6 +113,8 @@ class RegisterForm(StepForm):
     def _hint(self) -> str:
         if self._registration.planning is None:
             return "The planning volume must show the patient as they lay when the targets were set."
+        if self._registration.views.unlocked:
+            return "In the After row, drag the ring or its centre until the images look grey, or drag a target."
         if self._registration.attempt:
             return (
                 "Nothing has moved yet. The plan is cyan and the new images are red: where they agree, they look grey."

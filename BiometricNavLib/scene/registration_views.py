@@ -20,13 +20,14 @@ _PREFIX = "Attempt/"
 HAND, FOUND, PRESENT, TARGETS = (_PREFIX + name for name in ("Hand", "Found", "Present", "Targets"))
 _ROWS = ("Before", "After", "Deformation")
 _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
-_MOVED_COLOUR = (0.3, 1.0, 0.4)
+_VALID_COLOUR, _DOUBTFUL_COLOUR = (0.3, 1.0, 0.4), (1.0, 0.7, 0.1)
 
 
 class RegistrationViews:
     def __init__(self, nodes: Nodes, views: Views, organ: Organ) -> None:
         self._nodes, self._views = nodes, views
         self.find = nodes.find
+        self._held: list[Node] = []
 
     def add_planning(self, image: ScanImage) -> Node:
         volume = self._nodes.add_users("vtkMRMLScalarVolumeNode", "Planning volume")
@@ -38,6 +39,7 @@ class RegistrationViews:
         display = region and region.GetDisplayNode()
         if isinstance(display, slicer.vtkMRMLMarkupsDisplayNode):
             display.SetFillVisibility(False)
+            display.SetPropertiesLabelVisibility(False)
         elif isinstance(display, slicer.vtkMRMLSegmentationDisplayNode):
             display.SetVisibility2DFill(False)
 
@@ -68,8 +70,9 @@ class RegistrationViews:
         """The attempt's targets."""
         return self._get(TARGETS, "vtkMRMLMarkupsFiducialNode", _style_targets)
 
-    def add_targets(self, labels: list[str], moved_ras_mm: np.ndarray) -> None:
+    def add_targets(self, labels: list[str], moved_ras_mm: np.ndarray, *, valid: bool) -> None:
         markup = self.markup
+        markup.GetDisplayNode().SetSelectedColor(_VALID_COLOUR if valid else _DOUBTFUL_COLOUR)
         markup.SetAndObserveTransformNodeID(self.transform(HAND).GetID())
         for label, point_mm in zip(labels, moved_ras_mm.tolist(), strict=True):
             markup.AddControlPoint(point_mm, label)
@@ -106,6 +109,10 @@ class RegistrationViews:
 
     def unlock(self, centre_ras_mm: np.ndarray) -> None:
         """Let the operator drag the targets, and move everything by handles in the After row."""
+        # The plan's own targets and region lie under these, and must not take the drag.
+        self._held += [node for node in self._nodes.of_class("vtkMRMLMarkupsNode") if not node.GetLocked()]
+        for node in self._held:
+            node.SetLocked(True)
         self.markup.SetLocked(False)
         (hand := self.transform(HAND)).SetCenterOfTransformation(*centre_ras_mm)
         handles = self._display(hand, self._view_ids("After"))
@@ -113,7 +120,13 @@ class RegistrationViews:
         handles.SetEditorScalingEnabled(False)
         handles.SetEditorScalingSliceEnabled(False)
 
+    @property
+    def unlocked(self) -> bool:
+        return bool((markup := self.find(TARGETS)) and not markup.GetLocked())
+
     def clear(self) -> None:
+        while self._held:
+            self._held.pop().SetLocked(False)
         self._nodes.remove_all(_PREFIX)
 
     def _cells(self) -> Iterator[tuple[str, int, Node, Node]]:
@@ -151,6 +164,6 @@ class RegistrationViews:
 
 
 def _style_targets(display: Node) -> None:
-    style_points(_MOVED_COLOUR, "Cross2D", None, display)
+    style_points(_VALID_COLOUR, "Cross2D", None, display)
     display.SetGlyphScale(5)
     display.SetSliceProjection(True)

@@ -20,7 +20,11 @@ def test_a_shift_is_registered_and_approved_by_clicks(desktop, module):
     desktop.wait_until(lambda: "Attempt 1: valid" in ui.verdictLabel.text, 90)
     assert "T-1: 5.4 mm (R +4.0, A -3.0, S +2.0)" in ui.resultLabel.text
     assert apart_mm(world(targets), pelvis.targets_ras_mm) == 0
+    press(desktop, ui.handButton)
+    assert "drag the ring" in ui.hintLabel.text
+    assert [bool(each.GetLocked()) for each in (targets, module.logic.registration.views.markup)] == [True, False]
     press(desktop, ui.approveButton)
+    assert not targets.GetLocked()
     assert apart_mm(world(targets) - (4, -3, 2), pelvis.targets_ras_mm) < 0.1
 
     scene.RemoveNode(planning)
