@@ -11,7 +11,7 @@ from BiometricNavLib.errors import FileError, InputError
 
 def as_path(path: object) -> Path:
     """Check what a user gave as a path."""
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+    if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
         raise InputError(f"A file's path is needed, not {path!r:.40}.")
     return Path(path)
 

@@ -1,7 +1,7 @@
 import pytest
 
-from BiometricNavLib.atomic import atomic_path
-from BiometricNavLib.errors import FileError
+from BiometricNavLib.atomic import as_path, atomic_path
+from BiometricNavLib.errors import FileError, InputError
 
 
 def test_the_file_appears_only_when_it_is_complete(tmp_path):
@@ -34,3 +34,8 @@ def test_a_folder_or_a_path_through_a_file_is_refused(tmp_path):
     for target in (tmp_path, tmp_path / "file" / "inside"):
         with pytest.raises(FileError, match="Cannot write"), atomic_path(target):
             pass
+
+
+def test_an_empty_path_is_not_the_working_folder():
+    with pytest.raises(InputError, match="path is needed"):
+        as_path("")

@@ -157,6 +157,8 @@ class StatusStrip(Form):
             lines.append(target_in_place(logic))
         if status.reason and status.state in ("lost", "stale"):
             lines.append(f"No position: {status.reason}.")
+        if status.latch_cause:
+            lines.append(f"The gate latched closed: {status.latch_cause}.")
         if logic.reviewing and logic.session:
             lines.append("The views show the past. This strip is live.")
         elif logic.live_views and logic.live_views.image_spoiled and logic.settings.step in _IMAGE_STEPS:

@@ -1,6 +1,6 @@
-import os
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 
@@ -17,9 +17,4 @@ def open_logic(folder):
         yield logic
 
 
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True
+is_alive = psutil.pid_exists

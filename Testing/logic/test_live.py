@@ -1,11 +1,11 @@
 """One virtual procedure, shared in order by these tests, against the real engine and suite."""
 
-import os
-import signal
 import socket
 import time
+from contextlib import ExitStack
 
 import numpy as np
+import psutil
 import pytest
 
 from BiometricNavLib.errors import DeviceError, InputError
@@ -119,12 +119,13 @@ def test_streaming_adds_no_nodes(live):
 
 def test_a_frozen_engine_is_shown_as_stale(live):
     tracking(live)
-    os.kill(live.session.pid, signal.SIGSTOP)
-    try:
+    engine = psutil.Process(live.session.pid)
+    with ExitStack() as frozen:
+        for process in (engine, *engine.children()):  # On Windows the first may be only a launcher.
+            process.suspend()
+            frozen.callback(process.resume)
         until(live, lambda: live.views.tracking_state == "stale")
         assert live.status.organ_to_scanner is None
-    finally:
-        os.kill(live.session.pid, signal.SIGCONT)
     tracking(live)
 
 
@@ -132,7 +133,7 @@ def test_an_engine_that_dies_is_reported_and_restarts_on_its_record(live):
     path, n_before = live.session.record_path, live.status.n_echoes
     live.session._link._connector.Stop()  # OpenIGTLinkIF's thread notices a death before the poll does.
     live.disarm()
-    os.kill(live.session.pid, signal.SIGKILL)
+    psutil.Process(live.session.pid).kill()
     with pytest.raises(DeviceError, match="engine has ended"):
         live.wait(10)
     assert (live.status.state, live.views.tracking_state) == ("stale", "stale")

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from BiometricNavLib.simulation.speckle import Tissue
@@ -60,6 +61,7 @@ def test_a_whole_procedure_by_clicks(desktop, module, tmp_path):
 
     desktop.click(strip.disarmButton)
     assert not module.logic.status.gate_armed
+    desktop.wait_until(lambda: "latched closed" in strip.alarmLabel.text)
     desktop.click(track.placeButton)
     desktop.click(module.panel.ui.liftButton)
     desktop.wait_until(lambda: strip.stateLabel.text == "LOST" and not track.armButton.enabled)
@@ -190,13 +192,10 @@ def test_reloading_or_quitting_while_streaming_ends_the_children(desktop, module
 
 
 def test_a_dead_engine_is_announced_and_restarts_from_the_strip(desktop, module):
-    import os
-    import signal
-
     strip = module.panel.strip.ui
     module.logic.start_virtual_suite(automatic=False)
     module.logic.wait()
-    os.kill(module.logic.session.pid, signal.SIGKILL)
+    psutil.Process(module.logic.session.pid).kill()
     desktop.wait_until(lambda: "engine has ended" in strip.alarmLabel.text)
     assert (strip.stateLabel.text, strip.recordLabel.text) == ("STALE", "Not recording")
     press(desktop, strip.restartButton)
