@@ -87,6 +87,13 @@ class ThermometrySettings:
     def has_slices(self) -> bool:
         return "slices" in self.axes
 
+    def check_images(self, shape: tuple[int, ...], coils: int) -> None:
+        """Refuse images of (slices, rows, columns) that these settings cannot serve."""
+        if self.focus and not all(0 <= at <= n - 1 for at, n in zip(self.focus[::-1], shape[::-1], strict=False)):
+            raise InputError(f"The focus {self.focus} is outside the image, of shape {shape[-len(self.focus) :]}.")
+        if coils > 1 and self.method in REFERENCELESS_METHODS:
+            raise InputError(f"The method {self.method} needs one coil, or coils already combined.")
+
     def fat_on(self, shape: tuple[int, ...]) -> np.ndarray:
         """`fat_mask` as (slices, rows, columns)."""
         mask = np.zeros(shape, bool) if self.fat_mask is None else real_array("fat_mask", self.fat_mask) != 0

@@ -10,7 +10,7 @@ from BiometricNavLib.thermometry.alarms import CERTAIN_SIGMAS, distance_mm
 from BiometricNavLib.thermometry.frame import Frame
 from BiometricNavLib.thermometry.settings import ThermometrySettings
 
-_LEAST_CHANGE_C = 1.5
+_LEAST_CHANGE_C, _SEEN_SIGMAS = 1.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,23 @@ class SonicationCheck:
     """The spot's height, as it reads with the settings' sign."""
 
 
+def _stands_out(frame: Frame, sigmas: float) -> np.ndarray:
+    return np.abs(frame.change_c) > np.maximum(_LEAST_CHANGE_C, sigmas * frame.local_uncertainty_c)
+
+
 def check_test_sonication(
     frames: Iterable[Frame], settings: ThermometrySettings, tolerance_mm: float = 3.0
 ) -> SonicationCheck:
     """Judge the frames measured during a test sonication in unheated tissue. The spot must show in two of them."""
-    change_c, sightings = np.zeros(1), np.zeros(1, int)
+    change_c, frames = np.zeros(1), list(frames)
+    # Noise adds to a spot's height in one frame and takes from it in the next, so only one sighting need be certain.
+    sightings = sum(_stands_out(frame, _SEEN_SIGMAS) for frame in frames)
     for frame in frames:
-        certain = np.abs(frame.change_c) > np.maximum(_LEAST_CHANGE_C, CERTAIN_SIGMAS * frame.local_uncertainty_c)
-        repeated = certain & (sightings > 0)
-        sightings = sightings + certain
+        repeated = _stands_out(frame, CERTAIN_SIGMAS) & (sightings > 1)
         if repeated.any() and np.abs(frame.change_c[repeated]).max() > np.abs(change_c).max():
-            change_c = np.where(certain, frame.change_c, 0)
+            change_c = np.where(_stands_out(frame, CERTAIN_SIGMAS), frame.change_c, 0)
+    if not change_c.any() and any(_stands_out(frame, CERTAIN_SIGMAS).any() for frame in frames):
+        return SonicationCheck(False, "A spot showed in only one frame: record more baselines, and repeat the test.")
     if not change_c.any():
         return SonicationCheck(
             False, "No heating was found: use more power, or check that the slice crosses the focus."

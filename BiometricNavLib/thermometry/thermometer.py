@@ -239,12 +239,8 @@ class Thermometer:
 
     def _prepare(self, slices: int, coils: int, *plane: int) -> None:
         settings, shape = self.settings, (slices, *plane)
-        focus = settings.focus
-        if focus is not None and not all(0 <= at <= n - 1 for at, n in zip(focus[::-1], shape[::-1], strict=False)):
-            raise InputError(f"The focus {focus} is outside the image, whose shape is {shape[-len(focus) :]}.")
+        settings.check_images(shape, coils)
         self._fat = settings.fat_on(shape)
-        if coils > 1 and settings.method in REFERENCELESS_METHODS:
-            raise InputError(f"The method {settings.method} needs one coil, or coils already combined.")
         self._estimators = [self._estimator(fat) for fat in self._fat]
         self._carried_variance = np.zeros(shape, np.float32)
         self._latest_c = np.full(shape, np.nan, np.float32)

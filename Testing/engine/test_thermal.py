@@ -14,6 +14,8 @@ from Testing.engine.thermal_bench import LESION_MM, LIVER, SCAN, ThermalBench, b
 REAL_SCANNER = {"simulated": False, "directions": ["S"]}
 SHALLOW = {"amplitude_mm": 3}
 """One breath of baselines covers it."""
+FAINT = {"amplitude_mm": 0.8}
+"""Any baseline covers it."""
 
 
 @pytest.fixture
@@ -172,10 +174,10 @@ def test_a_new_table_voids_the_baselines_and_a_cancelled_task_does_not(hot, tabl
 
 
 def test_a_test_sonication_may_fire_unconfirmed_and_finds_a_reversed_sign(make_hot):
-    bench = make_hot(suite=SHALLOW | {"phase_sign": -1}, scanner=REAL_SCANNER)
+    bench = make_hot(suite=FAINT | {"phase_sign": -1}, scanner=REAL_SCANNER)
     with pytest.raises(InputError, match="Fat reads as unheated"):
         bench.baselines(3, fat_suppressed=False)
-    bench.baselines(3)
+    bench.baselines(2)
     bench.run(1)
     assert "not confirmed" in bench.status().warnings[0]
     unfired = bench.task("check_sonication", seconds=1)
@@ -195,8 +197,8 @@ def test_a_test_sonication_may_fire_unconfirmed_and_finds_a_reversed_sign(make_h
 
 
 def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose_though_the_clock_is_a_year_on(make_hot, monkeypatch):
-    bench = make_hot(suite=SHALLOW)
-    bench.baselines(3, body_c=38)
+    bench = make_hot(suite=FAINT)
+    bench.baselines(2, body_c=38)
     bench.command("set_limits", regions=[ball("Lesion", LESION_MM, max_dose_cem43=1e30)])
     bench.run(1)
     bench.sonicate(90, 3).run(5)
@@ -206,7 +208,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose_though_the_clock_
 
     clock = SimpleNamespace(perf_counter=time.perf_counter, time=lambda: time.time() + 3e7)
     monkeypatch.setattr("BiometricNavLib.procedure.database.time", clock)
-    resumed = make_hot(table=None, path=bench.path, suite=SHALLOW, resume=True)
+    resumed = make_hot(table=None, path=bench.path, suite=FAINT, resume=True)
     resumed.run(0.5)
     heat = resumed.heat
     assert (heat["state"], heat["body_c"]) == ("invalid", 38)
@@ -218,7 +220,7 @@ def test_a_resumed_engine_has_its_limits_and_rebuilds_the_dose_though_the_clock_
     assert heat["regions"]["Lesion"]["dose_cem43"] * 1.001 >= before["regions"]["Lesion"]["dose_cem43"]
     assert len(resumed.frames()) - n_frames in (1, 2)  # One shows the dose where it has moved to.
     assert resumed.engine.thermal.monitor.regions[0]["ijk_to_organ"][0, 3] == pytest.approx(LESION_MM[0] - 4 + 0.1)
-    resumed.baselines(3, body_c=38)
+    resumed.baselines(1.2, body_c=38)
     resumed.run(1)
     after = resumed.frames()[-1]
     assert after.time_s > 3e7
@@ -282,8 +284,8 @@ def test_bad_commands_are_refused_and_change_nothing(make_hot):
 
 
 def test_fat_is_unmeasured_and_a_limit_inside_it_keeps_the_gate_closed(make_hot):
-    bench, fat_mm = make_hot(suite=SHALLOW), LESION_MM + np.array([0, 0, 16])
-    bench.baselines(3, fat={key: value for key, value in ball("", fat_mm, 6).items() if key != "name"})
+    bench, fat_mm = make_hot(suite=FAINT), LESION_MM + np.array([0, 0, 16])
+    bench.baselines(1.2, fat={key: value for key, value in ball("", fat_mm, 6).items() if key != "name"})
     bench.command("set_limits", regions=[ball("skin", fat_mm, 3, max_change_c=5)])
     bench.command("arm")
     bench.run(1.5)

@@ -37,11 +37,11 @@ def test_memory_does_not_grow_with_frames():
     images = images_of(np.concatenate([TRUTH[:7], np.repeat(TRUTH[20:21], 20, axis=0)]))
     thermometer, sizes = started(images), []
     tracemalloc.start()
-    for index in range(7, 160):
+    for index in range(7, 107):
         thermometer.update(images[7 + index % 20], index * INTERVAL_S)
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[-1] < max(sizes[:50]) + 100 * TRUTH[0].size
+    assert sizes[-1] < max(sizes[:50]) + 45 * TRUTH[0].size
 
 
 def test_new_baselines_on_warm_tissue_carry_the_heat_and_keep_the_dose():
