@@ -4,6 +4,7 @@ import importlib
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -24,6 +25,7 @@ def missing_packages() -> list[str]:
     return [line for line in lines if line and not line.startswith("#") and not _is_met(Requirement(line))]
 
 
+@cache  # Every action asks. A failure is not remembered.
 def ensure_packages() -> None:
     """Ask the user, then install what is missing. Call it on first use and before starting a child process.
 

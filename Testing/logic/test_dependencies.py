@@ -30,6 +30,7 @@ def package_metadata(name, version, requires="pip"):
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """Makes NEEDED a requirement. Call it to make a package look installed."""
+    ensure_packages.cache_clear()
     (tmp_path / "requirements.txt").write_text(f"# A comment\npytest>=1\n\n{NEEDED}\n")
     monkeypatch.setattr(dependencies, "resource_path", tmp_path.joinpath)
     (site := tmp_path / "site").mkdir()
