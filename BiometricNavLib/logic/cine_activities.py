@@ -56,10 +56,11 @@ def build(logic: "ProcedureLogic", source: Any, echoes: Any, region: Any, option
     if table := result["table"] and MappingTable.from_bytes(result["table"]):
         activities.use_table(logic, table, table.summary())
     by_distance = np.linalg.norm(cine.fitted, axis=1).argsort()
-    kept = {
+    kept: dict[str, tuple[Any, dict[str, Any]]] = {
         f"cine {name}": (cine.bins[number], {"read mm, phase mm, degrees": cine.fitted[number].round(2).tolist()})
         for name, number in (("furthest from rest", by_distance[-1]), ("at rest", by_distance[0]))
     }
+    kept["cine at rest"][1].update(options, result="; ".join(result["summary"]))
     where = logic.history.keep_images(kept, cine.ijk_to_ras, placed=bool(table and table.axes))
     logic.keep_result("cine", [*result["summary"], where])
 

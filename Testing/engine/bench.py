@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from BiometricNavLib.link.json_lines import JsonLines, json_line
 from BiometricNavLib.link.parent import attempt
 from BiometricNavLib.procedure.record import open_record
 from BiometricNavLib.progress import no_progress
+from BiometricNavLib.simulation.scatterers import Scatterers
 from BiometricNavLib.simulation.suite_settings import CORONAL, SuiteSettings
 from BiometricNavLib.simulation.virtual_suite import VirtualSuite
 
@@ -97,9 +99,22 @@ class _Wire:
         self._suite.send_plane(plane_to_ras)
 
 
+_TISSUES = {}
+
+
+def _shared_tissue(transducer, along_mm, sideways_mm, depths_mm, rng):
+    """Scatterers never change, and take longer to make than most tests take to run."""
+    key = repr((transducer, along_mm, sideways_mm, rng.bit_generator.state)), depths_mm.tobytes()
+    if key not in _TISSUES:
+        _TISSUES.clear()
+        _TISSUES[key] = Scatterers(transducer, along_mm, sideways_mm, depths_mm, rng)
+    return _TISSUES[key]
+
+
 class Bench:
     def __init__(self, patch, path, table=None, *, suite=(), resume=False, plane=PLANE, **profile):
-        self.suite = VirtualSuite(even_breaths(**dict(suite)))
+        with mock.patch("BiometricNavLib.simulation.speckle.Scatterers", _shared_tissue):
+            self.suite = VirtualSuite(even_breaths(**dict(suite)))
         self.path, self.events, self.previews = path, [], False
         self._start_s, self.unix_s, self._ticked_s = time.perf_counter(), time.time(), 0
         clock = SimpleNamespace(perf_counter=lambda: self.now_s, time=lambda: self.unix_s + self.suite.time_s)
