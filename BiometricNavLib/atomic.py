@@ -33,4 +33,6 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
+        # Windows replaces no file that is open, and says only that access is denied.
+        advice = " Close it if another program has it open." * isinstance(error, PermissionError) * target.exists()
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.{advice}") from error

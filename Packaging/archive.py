@@ -38,7 +38,7 @@ def description(root: Path) -> str:
 def write_archive(root: Path, folder: Path, macos_revision: int | None = None) -> Path:
     """Write the archive for Windows and Linux, or for that revision of Slicer on macOS, and return its path."""
     platform = "windows-linux" if macos_revision is None else f"macos-{macos_revision}"
-    top = f"{NAME}-{version(root)}-{SLICER}-{platform}"
+    top = version(root)  # Short, since Slicer unpacks it far down, and Windows ends a path at 260 characters.
     prefix = top if macos_revision is None else f"{top}/Slicer.app/Contents/Extensions-{macos_revision}/{NAME}"
     contents = {
         f"lib/{SLICER}/qt-scripted-modules/{name}": path.read_bytes() for name, path in module_files(root).items()
@@ -47,7 +47,7 @@ def write_archive(root: Path, folder: Path, macos_revision: int | None = None) -
     contents["LICENSE"] = (root / "LICENSE").read_bytes()
 
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{top}.zip"
+    path = folder / f"{NAME}-{version(root)}-{SLICER}-{platform}.zip"
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in sorted(contents.items()):
             entry = zipfile.ZipInfo(f"{prefix}/{name}")  # a fixed date, system and mode: same files, same bytes

@@ -36,6 +36,12 @@ def test_a_folder_or_a_path_through_a_file_is_refused(tmp_path):
             pass
 
 
+def test_a_file_that_may_be_open_elsewhere_says_so(tmp_path):
+    (target := tmp_path / "result.csv").touch()
+    with pytest.raises(FileError, match="another program has it open"), atomic_path(target):
+        raise PermissionError(13, "Access is denied")
+
+
 def test_an_empty_path_is_not_the_working_folder():
     with pytest.raises(InputError, match="path is needed"):
         as_path("")

@@ -14,7 +14,7 @@ from BiometricNavLib.procedure.catalogue import ORGAN, Link, ObjectVersion, riva
 from BiometricNavLib.procedure.comparison import labelled, outcomes
 from BiometricNavLib.procedure.contents import Line, Pose
 from BiometricNavLib.procedure.time_axes import Placed, TimeAxes
-from BiometricNavLib.scene.review_views import ReviewViews
+from BiometricNavLib.scene.review_views import ReviewViews, black_and_white
 
 _POSE_AXES_MM = np.array([10.0, 10, 30])
 _MOST_LINES = 8
@@ -91,6 +91,9 @@ class ReviewedObjects:
         for each in filter(shown.get, shown):
             unknown = "; a projection, of unknown orientation" * (each.role == "projection")
             self.lines.append(f"Image: {each.name}, {time_words(each.original_s)}{unknown}")
+            if unit := each.details.get("unit"):
+                black, white = black_and_white(self._axes.content(each).pixels)
+                self.lines.append(f"Black is {black:z,.1f} {unit} or no value; white is {white:,.1f} {unit} or more")
 
     def _usual_centre(self, newest: list[ObjectVersion], points: dict[str, dict[str, np.ndarray]]) -> np.ndarray | None:
         """The latest result, or else the first planned point, or else any."""

@@ -155,8 +155,7 @@ class ReviewViews:
             pixels = np.abs(image.pixels) if image.pixels.dtype.kind == "c" else image.pixels
             is_small_integer = pixels.dtype.kind in "iu" and pixels.itemsize <= 2
             fill_volume(volume, pixels, image.ijk_to_ras, pixels.dtype.type if is_small_integer else np.float32)
-            sample = np.nan_to_num(pixels.ravel()[:: pixels.size // 20_000 | 1].astype(float), posinf=0, neginf=0)
-            volume.GetDisplayNode().SetWindowLevelMinMax(*np.quantile(sample, [0.001, 0.999]))
+            volume.GetDisplayNode().SetWindowLevelMinMax(*black_and_white(pixels))
         return volume
 
     def _move(self, node: Node, passage: Passage | None, own_mm: np.ndarray) -> None:
@@ -177,6 +176,11 @@ class ReviewViews:
 
     def _get(self, name: str, class_name: str, style: Callable[[Node], None] | None = None) -> Node:
         return self._nodes.get(PREFIX + name, class_name, f"Review: {name}", style, part=True, saved=False)
+
+
+def black_and_white(pixels: np.ndarray) -> np.ndarray:
+    sample = np.nan_to_num(pixels.ravel()[:: pixels.size // 20_000 | 1].astype(float), posinf=0, neginf=0)
+    return np.quantile(sample, [0.001, 0.999])
 
 
 def _turn_onto(view: Node, orientation: str, ijk_to_ras: np.ndarray) -> None:

@@ -1,3 +1,5 @@
+import numpy as np
+
 from BiometricNavLib.logic.browsing import MOTION, VERSIONS
 from BiometricNavLib.procedure.contents import Points
 from Testing.panels.test_panel import open_step, press
@@ -41,3 +43,10 @@ def test_coming_to_the_step_shows_this_procedure_up_to_now(desktop, module):
         open_step(desktop, module, "review")
         desktop.wait_until(lambda: not module.logic.activity)
         assert module.logic.review.objects.labels[-1] == label
+
+
+def test_a_kept_map_is_shown_with_its_scale(desktop, module):
+    pixels = np.repeat([[0.0], [12.5]], 8, axis=1)
+    module.logic.history.keep_images({"rise": (pixels, {"unit": "°C"})}, np.eye(4), placed=True)
+    ui = open_step(desktop, module, "review")
+    desktop.wait_until(lambda: "Black is 0.0 °C or no value; white is 12.5 °C or more" in ui.objectsLabel.text)
