@@ -2,10 +2,12 @@
 
 Each filter is fitted on the first half of each of 15 marker traces and judged on the rest, from a reset. Errors are RMS
 distances in three dimensions, averaged over the traces. The default's design was chosen on these traces' z components
-and on simulated breathing.
+and on simulated breathing. Both methods run on the same code, and a step of the default holds all of the thesis's.
 """
 
+import time
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from BiometricNavLib.benchmarks.figures import Figure
 from BiometricNavLib.errors import FileError
 from BiometricNavLib.files.positions import read_positions
 from BiometricNavLib.simulation.breathing import irregular_breathing
-from BiometricNavLib.tracking.prediction import fit_horizon_filter
+from BiometricNavLib.tracking.prediction import METHODS, fit_horizon_filter
 
 _INTERVAL_S = 0.1
 _STEPS_AHEAD = range(1, 6)
@@ -34,12 +36,12 @@ def measure(data_folder: Path | None) -> list[Figure]:
         ours, thesis = (float(np.mean([_error_mm(t, steps, method) for t in traces])) for method in ("auto", "thesis"))
         name = f"Prediction error {steps * _INTERVAL_S:.1f} s ahead, {kind} breathing"
         figures.append(Figure(name, ours, thesis, "mm", "no worse than the thesis", ours <= thesis))
-    long_mm = _simulated(50, 0.001, 0)
-    (fit_s, step_us), (thesis_fit_s, thesis_step_us) = _times(long_mm, "auto"), _times(long_mm, "thesis")
+    (fit_s, step_us), (thesis_fit_s, thesis_step_us) = _times(_simulated(50, 0.001, 0))
+    half, quick = "half the thesis's", fit_s < min(1, thesis_fit_s / 2)
     return [
         *figures,
-        Figure("Fitting a cross-filter to 50,000 positions", fit_s, thesis_fit_s, "s", "under 1 s", fit_s < 1),
-        Figure("Predicting one position", step_us, thesis_step_us, "us"),
+        Figure("Fitting a cross-filter to 50,000 positions", fit_s, thesis_fit_s, "s", f"under 1 s, and {half}", quick),
+        Figure("Predicting one position", step_us, thesis_step_us, "us", half, step_us < thesis_step_us / 2),
     ]
 
 
@@ -57,8 +59,14 @@ def _error_mm(trace_mm: np.ndarray, steps: int, method: str) -> float:
     return float(np.sqrt(np.nanmean(((predicted_mm - rest_mm[steps:]) ** 2).sum(axis=1))))
 
 
-def _times(trace_mm: np.ndarray, method: str) -> tuple[float, float]:
-    """Seconds a fit and microseconds a step, each the best of three."""
-    predictor, position_mm = fit_horizon_filter(trace_mm, 0.027, 0.001, method=method).start(), trace_mm[0]
-    fit_s = min(timeit.repeat(lambda: fit_horizon_filter(trace_mm, 0.027, 0.001, method=method), number=1, repeat=3))
-    return fit_s, 1e3 * min(timeit.repeat(lambda: predictor.step(position_mm), number=1000, repeat=3))
+def _times(trace_mm: np.ndarray) -> list[list[float]]:
+    """For each method, seconds a fit and microseconds a step: the best of three interleaved rounds."""
+
+    def once(method: str) -> tuple[float, float]:
+        start_s = time.perf_counter()
+        fitted = fit_horizon_filter(trace_mm, 0.027, 0.001, method=method)
+        return time.perf_counter() - start_s, 1e3 * timeit.timeit(
+            partial(fitted.start().step, trace_mm[0]), number=1000
+        )
+
+    return np.min([list(map(once, METHODS)) for _ in range(3)], axis=0).tolist()

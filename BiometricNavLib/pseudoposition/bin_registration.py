@@ -103,6 +103,8 @@ def followed_weights(images: np.ndarray, region: np.ndarray | None) -> np.ndarra
         return ndimage.zoom(region.astype(float), zoom, order=1, grid_mode=True, mode="nearest")
     smooth = ndimage.gaussian_filter(images / images.max(), 1.5, axes=(1, 2), mode="wrap")
     change = smooth.std(axis=0)
-    still_edges = np.hypot(*np.gradient(smooth.mean(axis=0))) > 0.7 * change
-    weights = (change / (0.3 * np.quantile(change, 0.98) + 1e-12)).clip(max=1) ** 2
+    slope, most = np.hypot(*np.gradient(smooth.mean(axis=0))) + 1e-12, np.quantile(change, 0.98)
+    moved_px = np.median((change / slope)[change >= most])
+    still_edges = change < slope * min(1.4, moved_px / 4)
+    weights = (change / (0.3 * most + 1e-12)).clip(max=1) ** 2
     return weights * np.where(ndimage.binary_dilation(still_edges), 0.02, 1)

@@ -49,7 +49,7 @@ class Likeness:
         # The mean echo of a short path is mostly tissue, and taking it out would make the two ends mirror images.
         whole = replace(front, static=np.zeros(0, np.complex64))
         variances = _variances(_survey(echoes[::2], whole)[1])
-        front = whole if variances[0] > _SHORT * variances[3] else front
+        front = whole if variances[0] > _SHORT * variances[3] and not len(front.jitter) else front
         scan, survey = _survey(echoes, front)
         if settings.max_shift_mm is None:
             rigid = _survey(echoes, front.rigid())

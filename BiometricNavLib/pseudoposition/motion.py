@@ -21,7 +21,7 @@ from BiometricNavLib.pseudoposition.field_drift import without_drift
 from BiometricNavLib.pseudoposition.model import TABLE_UNITS, MotionFit, fit_motion, region_mask
 from BiometricNavLib.pseudoposition.ordering import Ordering
 from BiometricNavLib.pseudoposition.paired import PairedScan
-from BiometricNavLib.pseudoposition.rigidity import why_not_rigid
+from BiometricNavLib.pseudoposition.rigidity import through_plane_mm, why_not_rigid
 from BiometricNavLib.tracking.matching import one_thread
 from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import track
@@ -50,6 +50,8 @@ class Motion:
     """Its components are x and y in millimetres, and the rotation in degrees."""
     no_table: str
     """Why no table could be trained, where it could not."""
+    through_plane_mm: float
+    """How far the tissue seems to travel through the plane, or to deform. The motion and the table lack this."""
     lag_echoes: float
     """How many echoes later than it was paired each readout's true echo was found to be. The motion allows for it."""
     ordering: Ordering
@@ -86,6 +88,7 @@ class Motion:
         steers = "it can steer" if self.ijk_to_ras is not None else "without the scanner's geometry it cannot steer"
         return [
             f"Motion: {x_mm:.2f} mm along read, {y_mm:.2f} mm along phase, {degrees:.2f} degrees",
+            f"Through the plane, or deforming, and not followed: about {self.through_plane_mm:.1f} mm",
             *self.fit.summary(),
             *[f"Lag of echoes behind readouts: {self.lag_echoes:.1f} echoes, corrected"] * bool(self.lag_echoes),
             f"Table: {len(self.table):,} entries; {steers}" if self.table else f"Table: none. {self.no_table}",
@@ -190,7 +193,8 @@ def motion_from_scan(
     poses = timely.at_readouts(labels / TABLE_UNITS)
     cine = bins.images if method == "thesis" else _sharpened(bins, poses, fit.fitted / TABLE_UNITS, progress)
 
-    table, no_table = None, why_not_rigid(cine, fit.fitted, mask, scan.spacing_mm[:2])
+    travel_mm = through_plane_mm(cine, fit.fitted, mask, scan.spacing_mm[:2])
+    table, no_table = None, why_not_rigid(travel_mm, fit.motion_mm, scan.spacing_mm[:2])
     try:
         table = None if no_table else _table(paired, labels, (training or {}) | {"method": method}, progress)
     except TrainingError as error:
@@ -198,7 +202,7 @@ def motion_from_scan(
     if table and method == "thesis":
         poses = timely.at_readouts(track(table, paired.echoes, progress=progress).position_mm / TABLE_UNITS)
     frames = corrected_frames(scan, poses, scan.frames() if with_images else [], progress)
-    return Motion(poses[:, 2], poses[:, :2], cine, frames, table, no_table, lag_echoes, ordering, bins, fit)
+    return Motion(poses[:, 2], poses[:, :2], cine, frames, table, no_table, travel_mm, lag_echoes, ordering, bins, fit)
 
 
 def _table(paired: PairedScan, labels: np.ndarray, settings: dict[str, Any], progress: Progress) -> MappingTable:

@@ -1,7 +1,7 @@
 """From a raw echo to the short complex line that the matcher compares."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyfftw
@@ -46,6 +46,8 @@ class FrontEnd:
     """An echo with more samples than this at one extreme is clipped."""
     most_peaked: float = math.inf
     """An echo with more than this share of its band in one bin holds a continuous wave."""
+    jitter: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.complex64))
+    """Orthonormal (n, line_length): how a jittering trigger changes a strong static echo, to be projected out too."""
 
     @property
     def n_fft(self) -> int:
@@ -88,7 +90,8 @@ class FrontEnd:
         rigid = replace(
             self, segment_length=half, segment_weights=np.full(2, 0.5, np.float32), max_shift_lags=2, max_stretch_lags=0
         )
-        return replace(rigid, static=self.static[self.margin_lags - rigid.margin_lags :][: rigid.line_length])
+        kept = slice(first := self.margin_lags - rigid.margin_lags, first + rigid.line_length)
+        return replace(rigid, static=self.static[kept], jitter=self.jitter[:, kept])
 
     def segments(self, lines: np.ndarray) -> np.ndarray:
         """View (..., line_length) as (..., segments, lags in a segment)."""
@@ -128,6 +131,7 @@ class Demodulator:
         self._below = source[:n_below], gain[:n_below], band[len(band) - n_below :]
         self._above = source[n_below:], gain[n_below:], band[: len(gain) - n_below]
         self._static = front.static if front.static.any() else None
+        self._jitter = list(front.jitter)
         self._band, self._most_peaked, self.peakedness = band, front.most_peaked, 0.0
         self._tones, self._since_learning = ToneCanceller(front.depth_gain), _LEARNING_INTERVAL
         self._clipped_samples = front.clipped_samples
@@ -151,6 +155,8 @@ class Demodulator:
         if self._filter() > self._most_peaked or self._tones.present:
             self._remove_tones(echo[self._range])
         self._backward()
+        for change in self._jitter:
+            self.line -= change * np.vdot(change, self.line)
         if self._static is not None:
             # Projecting, unlike subtracting, works at any gain.
             self.line -= self._static * np.vdot(self._static, self.line)

@@ -38,8 +38,6 @@ def checked_sample_rate(sample_rate_hz: Any) -> float:
 def as_positions(values: ArrayLike, n_shots: int, name: str = "positions_mm") -> np.ndarray:
     """float64 (shots, components), with NaN for all of a position that is not wholly finite."""
     positions = real_array(name, values).astype(float)
-    if np.ma.is_masked(values):
-        positions[np.ma.getmask(values)] = np.nan
     if positions.ndim == 1:
         positions = positions[:, None]
     if positions.ndim != 2 or len(positions) != n_shots:

@@ -47,12 +47,6 @@ def real_columns(poles: np.ndarray, states: np.ndarray) -> np.ndarray:
     return np.concatenate([states.real, states.imag[..., poles.imag != 0]], axis=-1)
 
 
-def gated(columns: np.ndarray, gates: np.ndarray) -> np.ndarray:
-    """(n, (1 + gates) * columns): the columns as they are, then scaled by each gate."""
-    levels = np.column_stack([np.ones(len(columns)), np.tanh(columns @ gates.T)])
-    return (levels[:, :, None] * columns[:, None]).reshape(len(columns), -1)
-
-
 @dataclass(frozen=True, eq=False)
 class ComponentFilter:
     """The filter of one component. The defaults predict nothing."""
@@ -79,7 +73,8 @@ class ComponentFilter:
         """(2, n): the plain and the gated sum."""
         columns = real_columns(self.poles, states)
         plain_mm = columns @ self.weights + self.leak * (position_mm - self.centre_mm)
-        return np.array([plain_mm, gated(columns, self.gates) @ self.gated_weights.ravel()])
+        sums_mm = self.gated_weights @ columns.T
+        return np.array([plain_mm, sums_mm[0] + np.sum(np.tanh(self.gates @ columns.T) * sums_mm[1:], axis=0)])
 
     def shares(self, ages: np.ndarray) -> np.ndarray:
         return np.array([np.interp(ages, self.fade[0], row) for row in self.fade[1:]])

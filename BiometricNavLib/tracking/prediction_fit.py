@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from BiometricNavLib.tracking.prediction_filter import ComponentFilter, gated, pole_state, real_columns
+from BiometricNavLib.tracking.prediction_filter import ComponentFilter, pole_state, real_columns
 
 _MAX_ROWS = 10_000
-_PLAIN_ORDER = 2
+_USUAL_ORDER = 2
 _LOWEST = float(np.arctanh(-0.6))
 """More negative poles gain only on noiseless data, and ring after a reset."""
-_FOLDS = 5
+_FOLDS, _N_RESETS = 5, 200
 _RIDGES = 10.0 ** np.arange(-8, 0.1, 0.5)
 _GATED_RIDGE = 10.0
 """Gated terms are held back this much more than plain ones."""
@@ -64,9 +64,11 @@ class Calibration:
         # Unless the two traces show one motion, what is learnt from them holds for nothing else.
         if np.mean((self.measured_mm - self.centre_mm) * self.received_mm) <= 1e-9 or not self.target_mm.any():
             return unpredicted
-        component, errors_mm = self._plain(self._search(order or (2 if thesis else _PLAIN_ORDER), thesis), thesis)
+        blended, poles = not thesis and order is None, self._best_on_grid(order or _USUAL_ORDER, thesis)
+        # The blend's bank of poles does what refining these would.
+        component, errors_mm = self._plain(poles if blended else self._refined(poles, thesis), thesis)
         gated_share = 0.0
-        if not thesis and order is None:
+        if blended:
             component, gated_errors_mm = self._with_gated(component)
             blends_mm = errors_mm + np.outer(_SHARES[_SHARES < _MAX_GATED_SHARE], gated_errors_mm - errors_mm)
             best = (blends_mm**2).sum(axis=1).argmin()
@@ -77,7 +79,7 @@ class Calibration:
         return Fitted(self._with_fade(component, gated_share), squared_error_mm2)
 
     def _columns(self, poles: np.ndarray) -> np.ndarray:
-        return real_columns(poles, np.column_stack([self.state(pole)[self.rows] for pole in poles]))
+        return real_columns(poles, np.array([self.state(pole)[self.rows] for pole in poles]).T)
 
     def _design(self, poles: np.ndarray, thesis: bool) -> np.ndarray:
         """The thesis weighs low-passed positions, z - p s, with nothing to hold the weights' sum at one."""
@@ -95,30 +97,36 @@ class Calibration:
         rates = 2 * np.pi * fft.rfftfreq(size)
         return float(np.clip(rates[(spectrum * rates).argmax()], 8 / self.span, 1))
 
-    def _search(self, order: int, thesis: bool) -> np.ndarray:
+    def _longest(self, thesis: bool) -> float:
+        """A pole's radius is tanh of its parameter, which keeps it stable and spaces time constants by ratio."""
+        # A pole that takes much of the calibration to settle would leave the filter idle for as long after each reset.
+        return np.log(2 * (self.span if thesis else max(self.span / 20, 4))) / 2
+
+    def _best_on_grid(self, order: int, thesis: bool) -> np.ndarray:
+        """Add two real poles or a complex one at a time, whichever leave the least squared error."""
+        reals = np.tanh(np.r_[0.9 * _LOWEST, np.linspace(-0.2, self._longest(thesis) - 0.5, 8)])
+        poles = np.r_[reals, [] if thesis else np.exp(np.geomspace(self._breathing_rate, 2, 6) * (1j - 0.5))]
+        design, turning = self._design(poles, thesis), range(len(reals), len(poles))
+        gram, moment, chosen = design.T @ design, design.T @ self._wanted_mm(thesis), list[int]()
+        for left in range(order, 0, -2):
+            more = [
+                *combinations(range(len(reals)), min(left, 2)),
+                *((n, n + len(turning)) for n in turning if left > 1),
+            ]
+            tries = np.array([[*chosen, *columns] for columns in more if not set(columns) & set(chosen)])
+            weights = np.linalg.pinv(gram[tries[:, :, None], tries[:, None]], 1e-13) @ moment[tries, None]
+            chosen = tries[np.vecdot(weights[..., 0], moment[tries]).argmax()].tolist()
+        return poles[[column for column in chosen if column < len(poles)]].astype(complex)
+
+    def _refined(self, first: np.ndarray, thesis: bool) -> np.ndarray:
         """Minimise the squared error over the poles alone, solving for the weights at each try (after 7.12)."""
         from scipy.optimize import least_squares  # slow to import
 
-        # A pole that takes much of the calibration to settle would leave the filter idle for as long after each reset.
-        slowest = self.span if thesis else max(self.span / 20, 4)
-        wanted_mm, longest = self._wanted_mm(thesis), np.log(2 * slowest) / 2
+        wanted_mm, longest, paired = self._wanted_mm(thesis), self._longest(thesis), first.imag != 0
 
         def residual_mm(poles: np.ndarray) -> np.ndarray:
             design = self._design(poles, thesis)
             return wanted_mm - design @ np.linalg.lstsq(design.T @ design, design.T @ wanted_mm, rcond=1e-13)[0]
-
-        def cost(poles: tuple[complex, ...]) -> float:
-            return float(np.sum(residual_mm(np.array(poles)) ** 2))
-
-        # A pole's radius is tanh of its parameter, which keeps it stable and spaces time constants by ratio.
-        reals = np.tanh(np.r_[0.9 * _LOWEST, np.linspace(-0.2, longest - 0.5, 8)]).tolist()
-        turning = [] if thesis else np.exp(np.geomspace(self._breathing_rate, 2, 6) * (1j - 0.5)).tolist()
-        start: tuple[complex, ...] = ()
-        for left in range(order, 0, -2):
-            more = list(combinations(reals, min(left, 2))) + [(pole,) for pole in turning if left > 1]
-            start = min((start + poles for poles in more if not set(poles) & set(start)), key=cost)
-        first = np.array(start, complex)
-        paired = first.imag != 0
 
         def to_poles(parameters: np.ndarray) -> np.ndarray:
             poles = np.tanh(parameters[: len(first)]).astype(complex)
@@ -127,13 +135,13 @@ class Calibration:
 
         guess = np.r_[np.arctanh(np.where(paired, np.abs(first), first.real)), np.log(np.angle(first[paired]))]
         lowest, highest = np.repeat([[_LOWEST, -20], [longest, 0.75]], [len(first), paired.sum()], axis=1)
-        scale_mm = np.sqrt(cost(start)) + 1e-12
+        scale_mm = np.linalg.norm(residual_mm(first)) + 1e-12
         found = least_squares(
             lambda x: residual_mm(to_poles(x)) / scale_mm,
             guess.clip(lowest, highest),
             bounds=(lowest, highest),
             ftol=1e-4,
-            max_nfev=60 // order,
+            max_nfev=60 // len(guess),
         )
         return to_poles(found.x)
 
@@ -164,7 +172,7 @@ class Calibration:
         poles = np.r_[np.exp(-1 / times), 0, plain.poles]
         columns = self._columns(poles)
         gates = (np.eye(columns.shape[1]) / _rms(columns))[: len(gate_times)]
-        design = gated(columns, gates)
+        design = np.vstack([columns.T, *(columns.T * level for level in np.tanh(gates @ columns.T))]).T
         scale = _rms(design)
         scale[columns.shape[1] :] *= np.sqrt(_GATED_RIDGE)
         weights, errors_mm = _ridge(design, scale, self.target_mm - plain.offset_mm, _RIDGES)
@@ -178,22 +186,23 @@ class Calibration:
         poles = component.poles
         pairs = np.array([(a * (1 - b), a * b) for b in _SHARES[gated_share >= _SHARES] for a in _SHARES])
         oldest = max(2, min(self.span // 2, int(5 / (1 - np.abs(poles).max()))))
-        fade = [(0.0, 0.0, 0.0)]
-        settled = np.column_stack([self.state(pole)[self.rows] for pole in poles])
-        settled_mm = pairs[-1] @ component.sums_mm(self.measured_mm, settled)
-        for first, stop in pairwise(np.unique(np.geomspace(1, oldest + 1, 40).round().astype(int))):
-            chosen = np.flatnonzero(self.rows >= stop)[:: len(self.rows) // 500 + 1]
-            ages = np.resize(np.arange(first, stop), len(chosen))
-            forgotten = np.column_stack([pole**ages * self.state(pole)[self.rows[chosen] - ages] for pole in poles])
-            sums_mm = component.sums_mm(self.measured_mm[chosen], settled[chosen] - forgotten)
-            squared_mm2 = (pairs @ sums_mm - settled_mm[chosen]) ** 2
-            # The fourth power, because the worst overshoot matters more than the average.
-            fade.append(((first + stop - 1) / 2, *pairs[(squared_mm2**2).sum(axis=1).argmin()]))
-        return replace(component, fade=np.array([*fade, (2 * oldest, *pairs[-1])]).T)
+        edges = np.unique(np.geomspace(1, oldest + 1, 40).round().astype(int))
+        rows = self.rows[self.rows > oldest]
+        rows = rows[:: len(rows) // _N_RESETS + 1]
+        ages = edges[:-1, None] + np.arange(len(rows)) % np.diff(edges)[:, None]
+        settled = np.array([self.state(pole)[rows] for pole in poles]).T
+        decays = np.cumprod(np.broadcast_to(poles, (oldest, len(poles))), axis=0)[ages - 1]
+        young = settled - decays * np.stack([self.state(pole)[rows - ages] for pole in poles], axis=-1)
+        sums_mm = component.sums_mm(np.tile(self.position_mm[rows], len(ages)), young.reshape(-1, len(poles)))
+        settled_mm = pairs[-1] @ component.sums_mm(self.position_mm[rows], settled)
+        squared_mm2 = ((pairs @ sums_mm).reshape(-1, *ages.shape) - settled_mm) ** 2
+        # The fourth power, because the worst overshoot matters more than the average.
+        fade = np.column_stack([(edges[:-1] + edges[1:] - 1) / 2, pairs[np.vecdot(squared_mm2, squared_mm2).argmin(0)]])
+        return replace(component, fade=np.vstack([np.zeros(3), fade, (2 * oldest, *pairs[-1])]).T)
 
 
 def _rms(columns: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(columns**2, axis=0)) + 1e-12
+    return np.sqrt(np.einsum("i...,i...->...", columns, columns) / len(columns)) + 1e-12
 
 
 def _ridge(

@@ -24,6 +24,8 @@ _USEFUL_DEPTH = 0.3  # of the greatest weight
 _MIN_BINS = 16
 _TONE, _NOTCH_SPAN = 8, 31  # a bin with this many times the median power of so many around it
 _FEW_BINS = 90  # in the band of a short echo
+_RULING, _JITTERING = 0.6, 0.05  # of the power, and of what is left of it
+_MOST_DERIVATIVES = 5
 _MOST_CLIPPED = 0.08
 _CLIPPING_ALLOWANCE = 0.025
 
@@ -116,7 +118,9 @@ def _tune_range(
         max_stretch_lags=math.ceil(_MAX_STRETCH * n_lags / 2),
         clipped_samples=n_inside,
     )
-    front = _with_static_echo(front, Demodulator(front).lines(echoes)[0])
+    lines = _unit(Demodulator(front).lines(echoes)[0])
+    jitter = _jitter(lines)
+    front = _with_static_echo(replace(front, jitter=jitter), lines - lines @ jitter.conj().T @ jitter)
     return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
 
 
@@ -190,13 +194,26 @@ def _band(
     return slice(low, high), gain / gain.max(), round(centre)
 
 
+def _jitter(lines: np.ndarray) -> np.ndarray:
+    """The static echo's derivatives in depth, if it rules the lines, as far as they hold a good share of the rest."""
+    typical = lines[np.abs(lines @ lines.mean(axis=0).conj()).argmax()]
+    derivatives = [_unit(np.sign(lines.conj() @ typical) @ lines)]
+    for _ in range(_MOST_DERIVATIVES):
+        derivatives.append(_unit(np.gradient(derivatives[-1])))
+    basis = np.linalg.qr(np.transpose(derivatives))[0].T
+    shares = np.mean(np.abs(lines @ basis.conj().T) ** 2, axis=0)
+    needed = (shares[0] > _RULING) & (shares[1:] > _JITTERING * (1 - np.cumsum(shares)[1:]))
+    # One more, since even a faint trace of the static echo makes far tissue alike.
+    return np.ascontiguousarray(basis[1 : 1 + np.cumprod(needed).sum() + needed[0]])
+
+
 def _with_static_echo(front: FrontEnd, lines: np.ndarray) -> FrontEnd:
     lines = _unit(lines)
     mean = lines.mean(axis=0)
     # A trigger that jitters turns the static echo's phase, which must not pass for the two ends of a short path.
     rest = _unit(lines - np.outer(np.sign(lines @ mean.conj()), mean))
     alike = (rest @ rest.conj().T).real - np.eye(len(rest))
-    if np.quantile(alike, 0.05) >= -0.35 * np.median(alike.max(axis=1)):
+    if len(front.jitter) or np.quantile(alike, 0.05) >= -0.35 * np.median(alike.max(axis=1)):
         return replace(front, static=_unit(mean))
     # On a short path the mean is largely tissue, and removing all of it would make the two ends mirror images.
     power = np.mean(np.abs(front.segments(lines)) ** 2, axis=(0, 2))

@@ -14,6 +14,7 @@ from BiometricNavLib.tracking.table import MappingTable
 from BiometricNavLib.tracking.tracker import check_table, track
 
 _N_PERIODS = 10
+_STILL_MM = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +62,16 @@ def validate(
         raise InputError(
             f"The table has {table.positions_mm.shape[1]} components, but the positions have {reference_mm.shape[1]}."
         )
+    if np.isnan(reference_mm).all():
+        raise InputError("No echo has a position, so there is nothing to compare the table with.")
     tracked = track(table, shots, progress=progress)
     both = tracked.valid & np.isfinite(reference_mm[:, 0])
     statistics = np.full((4, reference_mm.shape[1]), np.nan)
     if both.sum() >= 3:
         for component, (x, y) in enumerate(zip(reference_mm[both].T, tracked.position_mm[both].T, strict=True)):
             statistics[2:, component] = np.std(y - x), np.mean(y - x)
-            if np.ptp(x) and np.ptp(y):
-                (xx, xy), (_, yy) = np.cov(x, y)
+            (xx, xy), (_, yy) = np.cov(x, y)
+            if min(xx, yy) > _STILL_MM**2:
                 statistics[:2, component] = xy / xx, xy**2 / (xx * yy)
     over_time = np.array([part.mean() for part in np.array_split(tracked.valid, min(_N_PERIODS, len(tracked)))])
     slope, r_squared, residual_mm, offset_mm = statistics

@@ -78,3 +78,8 @@ def test_clocks_with_different_origins_are_aligned_only_when_asked():
 def test_a_pairing_that_cannot_be_known_names_what_is_missing(times_s, options, cause):
     with pytest.raises(InputError, match=cause):
         positions_at_echoes(recording(5), positions([1, 2, 3], times_s), **options)
+
+
+def test_arrays_in_place_of_what_the_readers_give_are_refused():
+    with pytest.raises(InputError, match="from read_echoes"):
+        positions_at_echoes(np.zeros(3), np.zeros(3))

@@ -34,11 +34,14 @@ def centres(poses):
     return at_rest * np.exp(1j * poses[:, 2:]) + poses[:, :1] + 1j * poses[:, 1:2]
 
 
-def readouts_at(poses, lines, oversampling=1):
+def readouts_at(poses, lines, oversampling=1, through_mm=0.0):
+    """Each blob is a ball, whose middle lies one width before or behind the slice, and moves `through_mm` across it."""
     kx = 2 * np.pi * (np.arange(MATRIX * oversampling) - MATRIX * oversampling // 2) / (FIELD_MM * oversampling)
     ky = 2 * np.pi * (np.asarray(lines)[:, None] - MATRIX // 2) / FIELD_MM
     total = 0
-    for centre, (*_, width, height) in zip(centres(poses).T[..., None], BLOBS, strict=True):
+    for number, (centre, (*_, width, height)) in enumerate(zip(centres(poses).T[..., None], BLOBS, strict=True)):
+        across = np.reshape(through_mm, (-1, 1)) / width
+        height = height * np.exp((-1) ** number * across - across**2 / 2)
         exponent = -(kx**2 + ky**2) * width**2 / 2 - 1j * (kx * centre.real + ky * centre.imag)
         total = total + height * 2 * np.pi * width**2 * np.exp(exponent)
     return total / (FIELD_MM / MATRIX) ** 2 / (MATRIX * np.sqrt(oversampling))

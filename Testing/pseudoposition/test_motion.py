@@ -62,16 +62,26 @@ def test_the_table_steers_and_finds_each_positions_bin(motion):
     assert nearest_bin(motion.bin_positions_mm, np.full(3, np.nan)) is None
 
 
-def test_coils_oversampling_any_order_of_lines_and_a_region():
+@pytest.mark.parametrize("region", [(4, 28, 7, 28), None])
+def test_coils_oversampling_any_order_of_lines_and_a_still_wall(region):
     scan, rng = Scan.of((9, 5, 0)), np.random.default_rng(0)
     scan.lines = np.concatenate([rng.permutation(MATRIX) for _ in range(24)])
     moving = scans.readouts_at(scan.poses, scan.lines, oversampling=2)
     along = np.arange(2 * MATRIX) - MATRIX
     wall = 3 * (scan.lines == MATRIX // 2)[:, None] * np.exp(-((along / 20) ** 2) + 2j * np.pi * along * 14 / 64)
-    found = motion_of(scan, (moving + wall)[:, None] * np.array([[0.6], [0.8j]]), region=(4, 28, 7, 28))
+    found = motion_of(scan, (moving + wall)[:, None] * np.array([[0.6], [0.8j]]), region=region)
     assert_follows(found, scan.poses)
     assert found.cine.shape[1:] == (MATRIX, MATRIX)
     assert found.table.axes is None
+
+
+def test_travel_through_the_plane_is_measured_and_gives_no_table(motion):
+    scan = usual_scan()
+    found = motion_of(scan, scans.readouts_at(scan.poses, scan.lines, through_mm=scan.poses[:, 0] / 4))  # 12 degrees
+    assert motion.through_plane_mm < 0.6
+    assert 2 < found.through_plane_mm < 6
+    assert found.table is None
+    assert "through the plane" in found.no_table
 
 
 def test_registration_drops_the_oversampling_unless_it_holds_tissue():

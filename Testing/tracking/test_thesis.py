@@ -1,4 +1,5 @@
 import numpy as np
+import pyfftw
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,3 +68,11 @@ def test_noise_and_faulty_echoes_are_lost(a_thesis_table, a_medium):
     echoes = a_medium.lifted(20)
     echoes[0], echoes[1, 5] = 0, np.nan
     assert not bn.track(a_thesis_table, echoes).valid.any()
+
+
+def test_a_stored_table_brings_its_measured_plans_so_that_a_live_loop_need_not_wait(a_thesis_table):
+    table, measured = bn.MappingTable.from_bytes(a_thesis_table.to_bytes()), pyfftw.export_wisdom()
+    pyfftw.forget_wisdom()
+    bn.Tracker(table)
+    assert set(table.model.plans.splitlines()) == set(pyfftw.export_wisdom()[1].decode().splitlines())
+    pyfftw.import_wisdom(measured)

@@ -271,5 +271,17 @@ def test_a_jittering_trigger_does_not_hide_the_static_echo(a_sweep):
     assert not bn.track(table, jittered(np.random.default_rng(0).normal(size=(200, 1024)) / 2)).valid.any()
 
 
+def test_a_trigger_that_jitters_by_part_of_a_sample_leaves_no_trace_of_strong_static_echoes(a_medium, a_sweep):
+    rng, static = np.random.default_rng(0), 15 * a_sweep[0, ::-1]
+
+    def jittered(echoes):
+        turns = np.exp(2j * np.pi * np.fft.rfftfreq(1024) * rng.uniform(-0.5, 0.5, (len(echoes), 1)))
+        return np.fft.irfft(np.fft.rfft(echoes + static) * turns)
+
+    table = train(jittered(a_sweep))
+    assert worst_mm(table, jittered(a_medium.echoes(SWEEP_MM[2:-2])), SWEEP_MM[2:-2]) < 0.25
+    assert not bn.track(table, jittered(a_medium.lifted(100))).valid.any()
+
+
 def test_a_looped_recording_makes_the_table_that_one_loop_does(a_sweep):
     assert len(train(np.tile(a_sweep, (3, 1)), np.tile(SWEEP_MM, 3))) == pytest.approx(len(train(a_sweep)), abs=3)

@@ -47,3 +47,10 @@ def test_a_reference_of_another_shape_is_refused(a_table, later_echoes):
     for shape in [(99,), (100, 2)]:
         with pytest.raises(bn.InputError):
             bn.validate(a_table, later_echoes, np.ones(shape))
+
+
+def test_positions_that_are_unknown_or_still_give_no_slope(a_table, a_breathing_run):
+    echoes = a_breathing_run[0][:60]
+    assert np.isnan(bn.validate(a_table, echoes, np.full(60, 0.1)).slope).all()
+    with pytest.raises(bn.InputError, match="No echo has a position"):
+        bn.validate(a_table, echoes, np.full(60, np.nan))
