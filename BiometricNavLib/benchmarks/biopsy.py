@@ -127,7 +127,7 @@ def _real_z_frame(folder: Path) -> list[Figure]:
 
 
 def _needles(volumes: list[sitk.Image]) -> list[Figure]:
-    misses, n_invented = [], 0
+    misses, radii_mm, n_invented = [], [], 0
     prepared = [(volume, Scan.of(volume).values, voxel_points(volume).astype(np.float32)) for volume in volumes]
     for seed in range(_N_NEEDLES):
         rng, (volume, values, points_mm) = np.random.default_rng([1, seed]), prepared[seed % len(volumes)]
@@ -143,6 +143,7 @@ def _needles(volumes: list[sitk.Image]) -> list[Figure]:
         expected = Needle(aimed_mm - 70 * unit(direction + rng.uniform(-0.06, 0.06, 3)), aimed_mm)
         if found := find_needle(draw.with_noise(image, noise, seed), expected).needle:
             misses.append((found.miss(tip_mm).across_mm, abs(found.miss(tip_mm).along_mm)))
+            radii_mm.append(found.depth_uncertainty_mm)
         n_invented += find_needle(draw.with_noise(tissue, noise, seed), expected).needle is not None
     figures = [
         Figure("Needles found; the rest are left to the operator", 100 * len(misses) / _N_NEEDLES, None, "%"),
@@ -151,7 +152,12 @@ def _needles(volumes: list[sitk.Image]) -> list[Figure]:
     for way, errors_mm in zip(("across", "along"), np.transpose(misses), strict=True):
         for name, share in (("median", 50), ("95th percentile", 95), ("largest", 100)):
             figures.append(Figure(f"Needle's tip: {name} error {way} it", np.percentile(errors_mm, share), None, "mm"))
-    return figures
+    covered = 100 * float(np.mean(np.transpose(misses)[1] <= radii_mm))
+    return [
+        *figures,
+        Figure("Needle's tip: median stated uncertainty along it", float(np.median(radii_mm)), None, "mm"),
+        Figure("Needle's tips within their stated uncertainty", covered, None, "%"),
+    ]
 
 
 def _biopsies() -> list[Figure]:

@@ -37,7 +37,7 @@ class Calibration:
         if self.axes_angle_deg is not None:
             lines.append(f"Probe and needle axes: {self.axes_angle_deg:.2f}° and {self.axes_gap_mm:.2f} mm apart")
         if self.slices:
-            lines.append(f"Uncertainty of the angle: {self.angle_sd_deg:.2f}°")
+            lines.append(f"Uncertainty of the angle: {self.angle_sd_deg:.2g}°")
             lines.append(f"Slices used: {_ranges(self.slices)}")
         for reason in dict.fromkeys(self.rejected.values()):
             numbers = tuple(number for number, why in self.rejected.items() if why == reason)

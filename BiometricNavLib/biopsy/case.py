@@ -16,6 +16,8 @@ from BiometricNavLib.registration.points import checked_points
 MOST_TARGETS = 200
 
 Device = Transrectal | Template
+_SURE_DEPTH_MM = 5.0
+_CHECK_TIP = "Its depth is unsure: look for the tip in the image, and correct it by hand."
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +168,7 @@ class Case:
         r, a, s = last.actual.tip_ras_mm
         return [
             f"Needle's tip: R {r:.1f}, A {a:.1f}, S {s:.1f} mm",
+            *[_CHECK_TIP] * (last.actual.depth_uncertainty_mm > _SURE_DEPTH_MM),
             f"From its expected path: {last.mismatch_mm:.1f} mm",
             f"Error at {last.target}: {self.miss or 'it has left the plan'}",
         ]

@@ -21,6 +21,8 @@ _MOST_PEAKS, _N_CANDIDATES, _N_TRIES = 20_000, 150, 20
 _NEAR_MM = 3.0
 _STEP_MM = 0.5
 _MOST_MISS_MM = 0.5
+_THICKEST = 0.66
+"""A slice, as a share of the markers' diameter. At 0.8, the angle can be a degree off."""
 
 
 def find_markers(
@@ -34,6 +36,8 @@ def find_markers(
     scan = Scan.of(image)
     if not math.isfinite(rotation_deg):
         raise InputError("The rotation at calibration must be a finite number of degrees.")
+    if (slice_mm := scan.spacing_mm.max()) > (most_mm := _THICKEST * device.marker_diameter_mm):
+        raise InputError(f"Slices of {slice_mm:.1f} mm cannot fix the markers' axes: use at most {most_mm:.1f} mm.")
     if near_ras_mm is not None:
         return _fit(scan, device, rotation_deg, real_array("The markers", near_ras_mm).astype(float))
     failures = []

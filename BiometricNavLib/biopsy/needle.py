@@ -15,13 +15,15 @@ class Needle:
     entry_ras_mm: np.ndarray
     """A point of the shaft, behind the tip."""
     tip_ras_mm: np.ndarray
+    depth_uncertainty_mm: float = 0.0
+    """How far along it the tip may be off, if it was found in an image."""
 
     @classmethod
-    def through(cls, entry_ras_mm: ArrayLike, tip_ras_mm: ArrayLike) -> "Needle":
+    def through(cls, entry_ras_mm: ArrayLike, tip_ras_mm: ArrayLike, depth_uncertainty_mm: float = 0.0) -> "Needle":
         entry, tip = checked_point("The needle's entry", entry_ras_mm), checked_point("The needle's tip", tip_ras_mm)
         if np.linalg.norm(tip - entry) < 1:
             raise InputError("The needle's two points must be at least 1 mm apart.")
-        return cls(entry, tip)
+        return cls(entry, tip, depth_uncertainty_mm)
 
     @classmethod
     def at(cls, pose: np.ndarray, length_mm: float = 80.0) -> "Needle":
@@ -52,7 +54,8 @@ class Needle:
     def miss(self, target_ras_mm: np.ndarray, overshoot_mm: float = 0.0) -> "Miss":
         offset_mm = self.core_ras_mm(overshoot_mm) - target_ras_mm
         along_mm = float(offset_mm @ self.direction_ras)
-        return Miss(float(np.linalg.norm(offset_mm - along_mm * self.direction_ras)), along_mm)
+        across_mm = float(np.linalg.norm(offset_mm - along_mm * self.direction_ras))
+        return Miss(across_mm, along_mm, self.depth_uncertainty_mm)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Miss:
     across_mm: float
     along_mm: float
     """Positive where the needle is too deep."""
+    depth_uncertainty_mm: float = 0.0
 
     @property
     def distance_mm(self) -> float:
@@ -67,6 +71,7 @@ class Miss:
 
     def __str__(self) -> str:
         depth = "too deep" if self.along_mm > 0 else "short"
+        depth += f", give or take {self.depth_uncertainty_mm:.1f}" * bool(self.depth_uncertainty_mm)
         return f"{self.distance_mm:.1f} mm ({self.across_mm:.1f} across, {abs(self.along_mm):.1f} {depth})"
 
 

@@ -107,7 +107,18 @@ def _refit(scan: Scan, start: _Void) -> _Void:
     local_mm = np.c_[p[:2] - np.outer(ends_mm / _SHAFT_MM, p[2:4] - p[:2]), ends_mm]
     gaps_mm = np.abs(_TIPS_MM - tip_mm)  # the further off another tip is, the more surely it must be ruled out
     doubt_mm = gaps_mm[fits >= fits[best] - _SURENESS_A_MM * gaps_mm].max() if shows_tip else np.inf
-    return _Void(Needle(*posed(start.needle.pose, local_mm)), p[4], evidence.sum(), doubt_mm)
+    entry_ras_mm, tip_ras_mm = posed(start.needle.pose, local_mm)
+    # What is as dark as a lesion past the tip, but no wider than the void, may be the needle tapering.
+    tapers = surprise(with_needle[best] - (1 - _LESION) * tissue * (shares[best:] - shares[best])).sum(axis=1)
+    uncertainty_mm = max(_furthest_mm(fits), float(_TIPS_MM[best + tapers.argmin()] - tip_mm), 1.5) + 0.5
+    return _Void(Needle(entry_ras_mm, tip_ras_mm, uncertainty_mm), p[4], evidence.sum(), doubt_mm)
+
+
+def _furthest_mm(fits: np.ndarray) -> float:
+    """To the furthest tip that is not ruled out. A thin void can go on unseen, so a deeper one needs more."""
+    gaps_mm = _TIPS_MM - _TIPS_MM[fits.argmax()]
+    possible = fits >= fits.max() - 1.5 - np.maximum(0.5 * gaps_mm, -0.3 * gaps_mm)
+    return ALONG_MM if possible[-1] else float(np.abs(gaps_mm[possible]).max())
 
 
 def _voxels(scan: Scan, void: _Void) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:

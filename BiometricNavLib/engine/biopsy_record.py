@@ -14,10 +14,10 @@ from BiometricNavLib.errors import FileError
 from BiometricNavLib.procedure.catalogue import ObjectVersion
 from BiometricNavLib.procedure.contents import Line, Points, Pose
 from BiometricNavLib.procedure.keeper import BEFORE_START, Keeper
+from BiometricNavLib.registration.result import RADIUS_PER_RMS
 
 FORMAT_VERSION = 1
 CASE, PLAN, COMPLETED = "biopsy", "plan", "completed targets"
-_RADIUS_95_PER_RMS = 1.6
 
 
 def case_to_dict(case: Case) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def keep_registration(
     keeper: Keeper, start: ObjectVersion, end: ObjectVersion, transform: Any | None, radii_mm: np.ndarray
 ) -> None:
     """Approved, unless there is no transform. `radii_mm` hold 95% of the errors at the targets."""
-    uncertainty_mm = float(radii_mm.clip(max=100).max()) / _RADIUS_95_PER_RMS
+    uncertainty_mm = float(radii_mm.clip(max=100).max()) / RADIUS_PER_RMS
     keeper.keep_registration(start, end, transform, uncertainty_mm=uncertainty_mm, approved=True)
 
 
@@ -93,18 +93,21 @@ def keep_insertion(keeper: Keeper, case: Case) -> None:
     last = case.insertion
     assert last is not None
     settings = case.aim(last.target).settings
-    keeper.keep("expected needle", Line(**vars(last.expected), label=last.target), anatomy=None, details=settings)
+    keeper.keep("expected needle", Line(*last.expected.ends_ras_mm, label=last.target), anatomy=None, details=settings)
 
 
 def keep_needle(keeper: Keeper, case: Case, *, by_hand: bool) -> None:
     if (last := case.insertion) and last.actual:
         keeper.keep(
             "actual needle",
-            Line(**vars(last.actual), label=last.target),
+            Line(*last.actual.ends_ras_mm, label=last.target),
             role="actual",
             source="by hand" if by_hand else "image",
             override=by_hand,
-            details={"from_expected_path_mm": last.mismatch_mm},
+            details={
+                "from_expected_path_mm": last.mismatch_mm,
+                "depth_uncertainty_mm": last.actual.depth_uncertainty_mm,
+            },
         )
 
 

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 
 from BiometricNavLib.registration.points import FLIP, checked_points, to_current
 
+RADIUS_PER_RMS = 1.6
+"""A registration states the radius that holds 95% of errors, and a record their rms."""
+
 
 @dataclass(frozen=True, eq=False)
 class Registration:

@@ -96,9 +96,11 @@ def test_clicks_in_the_wrong_order_give_no_calibration(markers, order):
         calibrate(PROBE, markers[0], 20, markers[1][order])
 
 
-def test_a_marker_outside_the_image_or_an_unknown_rotation_gives_no_calibration(markers):
+def test_a_marker_outside_the_image_thick_slices_or_an_unknown_rotation_gives_no_calibration(markers):
     with pytest.raises(InputError, match="No four markers"):
         calibrate(PROBE, markers[0][30:100], 20)
+    with pytest.raises(InputError, match=r"at most 3\.3 mm"):
+        calibrate(PROBE, markers[0][:, :, ::4], 20)
     with pytest.raises(InputError, match="rotation"):
         calibrate(PROBE, markers[0])
 

@@ -29,6 +29,7 @@ def test_a_needle_that_ends_in_a_dark_lesion_is_found(direction):
     miss = found.miss(TIP_MM)
     assert miss.across_mm < 0.3
     assert abs(miss.along_mm) < 1
+    assert abs(miss.along_mm) < found.depth_uncertainty_mm < 5
     assert found.direction_ras @ true.direction_ras > np.cos(np.radians(1.5))
 
 
@@ -55,6 +56,17 @@ def test_a_needle_is_not_taken_for_a_wider_dark_band_beside_it():
 def test_a_tip_that_is_lost_in_a_void_is_not_guessed():
     drawn = tissue().rods([[TIP_MM, TIP_MM]], 9, 0).rods([needle((0, 0, 1)).ends_ras_mm], 1.5, 0)
     assert "not its tip" in find_needle(drawn.image(10), needle((0, 0, 1))).why_not
+
+
+def test_a_void_that_fades_before_its_tip_is_kept_with_an_uncertainty_that_covers_it():
+    true = needle((0, 0, 1))
+    drawn = tissue().rods([true.ends_ras_mm], 1.5, 75).rods([[true.entry_ras_mm, true.core_ras_mm(8)]], 1.5, 0)
+    found = find_needle(drawn.image(10), true).needle
+    assert 3 < -found.miss(TIP_MM).along_mm < found.depth_uncertainty_mm
+    case = Case(load_device("template")).with_targets(["T"], [TIP_MM]).with_calibration(Calibration(np.eye(4)))
+    case = case_from_dict(case_to_dict(case.inserted("T", true).with_needle(found)))
+    assert "depth is unsure" in case.needle_summary()[1]
+    assert f"give or take {found.depth_uncertainty_mm:.1f}" in case.completed().describe("T")
 
 
 def test_the_error_is_from_the_middle_of_the_core():
