@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from BiometricNavLib.cli.console import check_outputs, print_lines, progress_bar, save_picture
+from BiometricNavLib.atomic import atomic_path
+from BiometricNavLib.cli.console import check_outputs, print_lines, progress_bar
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.registration.methods import METHODS
 
@@ -72,9 +73,10 @@ def run(options: Namespace) -> None:
         if targets:
             facts += _move_targets(options.out, targets, result, needle)
         write_transform(options.out / _TRANSFORM, result.transform)
-    picture = before_after(planning, current, result, targets)
-    save_picture(options.out / _PICTURE, picture)
-    write_page(options.out / _REPORT, "Registration", [Section("Result", facts=facts, picture=picture)])
+    section = Section("Result", facts=facts, picture=before_after(planning, current, result, targets))
+    pictures = write_page(options.out / _REPORT, "Registration", [section])
+    with atomic_path(options.out / _PICTURE) as scratch:
+        scratch.write_bytes(pictures[section.title])
     if not result.valid:
         raise InputError(f"Not valid, so no transform was written. {result.reason} See {options.out / _REPORT}.")
     print_lines([*facts, f"Transform: {options.out / _TRANSFORM}", f"Report: {options.out / _REPORT}"])

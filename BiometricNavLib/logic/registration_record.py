@@ -14,6 +14,7 @@ from BiometricNavLib.procedure.catalogue import Link, ObjectVersion
 from BiometricNavLib.procedure.contents import Points
 from BiometricNavLib.procedure.keeper import BEFORE_START
 from BiometricNavLib.registration.images import ijk_to_ras_of
+from BiometricNavLib.registration.result import RADIUS_PER_RMS
 from BiometricNavLib.scene.itk_transforms import transform_of
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 _PLANNING = "planning volume"
 _UNMEASURED_MM = 1.0
 """The uncertainty of a transform that comes with none."""
-_RADIUS_PER_RMS = 1.6
-"""A registration states the radius that holds 95% of errors, and the record their rms."""
 
 
 @dataclass(eq=False)
@@ -51,7 +50,7 @@ class RecordedPlan:
             self.planning,
             self._images,
             attempt.transform if attempt.valid else None,
-            uncertainty_mm=known_mm.max(initial=0) / _RADIUS_PER_RMS or _UNMEASURED_MM,
+            uncertainty_mm=known_mm.max(initial=0) / RADIUS_PER_RMS or _UNMEASURED_MM,
             details={
                 "attempt": attempt.number,
                 "method": attempt.method,

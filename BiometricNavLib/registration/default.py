@@ -50,12 +50,13 @@ class _Fitted:
 
 def register_default(pair: Pair, start: np.ndarray, progress: Progress) -> Registration:
     """`start` is a pose from current to planning points."""
-    best, rivals, seems_mirrored = _contest(pair, start, progress)
+    poses, seems_mirrored = _search(pair, start, progress)
+    best, rivals = _contest(pair, poses, progress)
     if pair.scale < ORGAN_COARSENESS and best.evidence.similarity < _WHOLLY_EXPLAINED:
         with suppress(UntrustedError):
-            contest = _contest(pair.alone(), best.pose, progress)
-            if _slides(contest[0], best):
-                pair, (best, rivals, seems_mirrored) = pair.alone(), contest
+            first, *others = _search(alone := pair.alone(), best.pose, progress)[0]
+            if _slides(free := _fit(alone, first, progress), best):
+                pair, (best, rivals) = alone, _contest(alone, others, progress, free)
     found, evidence = best.transform, best.evidence
     if evidence.agreement >= LEAST_AGREEMENT:
         evidence = allow_for_sliding(best.pair, best.field, evidence)
@@ -64,10 +65,11 @@ def register_default(pair: Pair, start: np.ndarray, progress: Progress) -> Regis
     return Registration(valid, reason, found, found, rigid, "default", evidence.similarity, radii)
 
 
-def _contest(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[_Fitted, list[Evidence], bool]:
-    """The best fit, those that ended elsewhere, and whether a mirror image fits better."""
-    poses, seems_mirrored = _search(pair, start, progress)
-    fits = []
+def _contest(
+    pair: Pair, poses: list[np.ndarray], progress: Progress, *known: _Fitted
+) -> tuple[_Fitted, list[Evidence]]:
+    """The best fit, and those that ended elsewhere."""
+    fits = list(known)
     for pose in poses:
         with suppress(UntrustedError):
             fits.append(_fit(pair, pose, progress))
@@ -75,7 +77,7 @@ def _contest(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[_Fitted
         raise UntrustedError(NO_OVERLAP)
     best, *others = sorted(fits, key=lambda fit: -fit.evidence.merit)
     rivals = [fit.evidence for fit in others if apart_mm(best.pose, fit.pose, pair.outline_ras_mm) > _DISTINCT_MM]
-    return best, rivals, seems_mirrored
+    return best, rivals
 
 
 def _slides(alone: _Fitted, embedded: _Fitted) -> bool:
@@ -102,7 +104,10 @@ def _stray_image(pair: Pair, joint: _Fitted, progress: Progress) -> int | None:
 
 
 def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.ndarray], bool]:
-    """The best pose and its close rivals, and whether a left-right mirror image fits better than any."""
+    """The best pose and its close rivals, and whether a left-right mirror image fits better than any.
+
+    An organ alone slides without turning far, and its surroundings tell left from right.
+    """
     centre = pair.region.centre_ras_mm
     box_ras_mm = pair.region.box_ras_mm + np.array([[-SEARCH.margin_mm], [SEARCH.margin_mm]])
     search = ShiftSearch(pair.planning(SEARCH), box_ras_mm, SEARCH.step_mm * pair.scale)
@@ -120,7 +125,7 @@ def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.
     progress("Searching", 0.0)
     tried = refined([start, *search.best(patches, weights, start, 4)])
     for count, tilt in enumerate(_TILT_RAD * np.vstack([np.eye(6)[3:], -np.eye(6)[3:]]), 1):
-        if max(similarity for similarity, _ in tried) < _CONVINCING:
+        if not pair.is_alone and max(similarity for similarity, _ in tried) < _CONVINCING:
             progress("Searching", count / 7)
             tried += refined(search.best(patches, weights, turn(tilt, centre) @ start, 2))
     (best, pose), *others = sorted(tried, key=lambda found: -found[0])
@@ -132,7 +137,7 @@ def _search(pair: Pair, start: np.ndarray, progress: Progress) -> tuple[list[np.
 
     mirror = np.diag([-1.0, 1, 1, 1])
     mirror[0, 3] = 2 * centre[0]
-    unmirrored = [start, pose] if best < _SYMMETRIC else []
+    unmirrored = [start, pose] if best < _SYMMETRIC and not pair.is_alone else []
     mirrored = refined([search.best(patches, weights, mirror @ seed, 1)[0] for seed in unmirrored])
     return poses[:3], any(closeness(similarity, best) < 0.75 for similarity, _ in mirrored)
 

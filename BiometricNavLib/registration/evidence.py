@@ -22,6 +22,8 @@ _NUDGE_MM = 6.0
 _LOST_BLUR_MM, _LOST_SHARES_AND_MM = 6.0, ((0.1, 0.4), (0.0, 10.0))
 _STRAINED_BLUR_MM = 8.0
 _UNSEEN_STRAIN = 0.14
+_PUSH_STRAIN, _PUSH_MM = 0.22, 2.1
+"""A sharp push strains tissue more, over a short way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +127,7 @@ def _unseen_mm(nodes: np.ndarray, moved_mm: np.ndarray) -> np.ndarray:
     axes = np.linalg.eigh(offsets.T @ offsets)[1]
     places_mm, spanned_mm = (nodes - centre) @ axes, offsets @ axes
     beyond_mm = np.linalg.norm(places_mm - places_mm.clip(spanned_mm.min(axis=0), spanned_mm.max(axis=0)), axis=1)
-    return _UNSEEN_STRAIN * beyond_mm
+    return np.maximum(_UNSEEN_STRAIN * beyond_mm, np.minimum(_PUSH_STRAIN * beyond_mm, _PUSH_MM))
 
 
 def _looseness(pair: Pair, fit: FieldFit, matcher: Matcher) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from BiometricNavLib.geometry import posed
 from BiometricNavLib.registration.volume import Volume
 
 
@@ -50,7 +49,7 @@ def cut_patches(
         padding = [(0, 0), *((0, lack) for lack in shape - part.values.shape[1:])]
         values.append(np.pad(part.values, padding))
         filled.append(np.pad(np.ones_like(part.values), padding))
-        points.append(posed(part.kji_to_ras, np.indices(values[-1].shape).reshape(3, -1).T).T)
+        points.append(Volume(values[-1], part.kji_to_ras).points_ras_mm.reshape(-1, 3).T)
     return Patches(
         np.concatenate(values),
         np.concatenate(filled),

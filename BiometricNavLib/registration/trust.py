@@ -70,8 +70,8 @@ def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]
     at_targets_mm = evidence.radii_mm.sample(evidence.region.targets_ras_mm.T)[0]
     if not (radius_mm := at_targets_mm.max(initial=_judged_mm(evidence.radii_mm, evidence.region))) <= TOLERANCE_MM:
         yield (
-            f"There is too little structure: parts of the region are uncertain by {radius_mm:.1f} mm, over the limit "
-            f"of {TOLERANCE_MM:g} mm. Add slices through the targets, or choose a smaller region."
+            f"There is too little structure that matches: parts of the region are uncertain by {radius_mm:.1f} mm, "
+            f"over the limit of {TOLERANCE_MM:g} mm. Add slices through the targets, or give the organ's mask."
         )
 
 

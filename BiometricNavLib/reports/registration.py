@@ -14,7 +14,7 @@ from BiometricNavLib.registration.images import image_of
 from BiometricNavLib.registration.patches import as_acquired
 from BiometricNavLib.registration.points import to_current
 from BiometricNavLib.registration.result import Registration
-from BiometricNavLib.registration.volume import Volume, corners_of
+from BiometricNavLib.registration.volume import Volume
 from BiometricNavLib.reports.style import ORANGE, RED, name_directions, panels
 
 _SIDE = 260
@@ -29,7 +29,7 @@ def before_after(
 ) -> Figure:
     """Up to three planes of the current images. Targets are projected onto each."""
     about = Volume.of(planning if result.uncertainty_map is None else result.uncertainty_map)
-    corners = posed(about.kji_to_ras, corners_of(np.array([[0, 0, 0], about.values.shape]) - 0.5))
+    corners = about.corners_ras_mm
     centre = np.nan_to_num(to_current(result.rigid, corners.mean(axis=0))[0])
     views = sorted(_planes(current, centre), key=lambda view: view[0])[:_MOST_VIEWS]
     figure, axes = panels(2, len(views), 7.6)
