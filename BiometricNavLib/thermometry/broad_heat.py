@@ -94,7 +94,8 @@ class BroadHeat:
     def _slow_warming_c(self, time_s: float) -> float:
         """The drift's mean over its first trend, as far as a magnet would not have strayed so."""
         drift, (terms_c, trend_c2) = self._drift, self._trend.first_forecast(time_s)
-        excess_c = float((drift.phase_rad / self._rad_per_c - drift.map_of(terms_c))[drift.weight > 0].mean())
+        excess_rad = (drift.phase_rad - drift.map_of(self._rad_per_c * terms_c))[drift.weight > 0]
+        excess_c = float(excess_rad.mean()) / self._rad_per_c
         return excess_c * share_doubted(excess_c, 2 * trend_c2**0.5)
 
     def _levelled(self, state: HeatState, change_c: np.ndarray, step_sign: int) -> np.ndarray:

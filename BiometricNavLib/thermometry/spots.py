@@ -90,15 +90,19 @@ class SpotFinder:
         ]
         self._squares = [(down**2, across**2) for _, _, down, across in self._filters]
         self._bars: list[np.ndarray] = []
+        """The sum under each filter at which a spot is believed."""
         self._norms: list[np.ndarray] = []
-        self._weight = np.zeros(shape, np.float32)
+        self._weight = self._pixel_bar = np.zeros(shape, np.float32)
 
     def weigh(self, weight: np.ndarray, threshold: np.ndarray) -> None:
         """Set one over each pixel's variance, and its threshold in deviations, for the searches that follow."""
         threshold = np.where(weight > 0, threshold, np.inf)
-        self._bars = [threshold[::stride, ::stride].copy() for _, stride, _, _ in self._filters]
-        self._weight = weight
+        self._weight, self._pixel_bar = weight, (threshold + _NARROW_PENALTY / WIDTHS[0] ** 2) ** 2
         self._norms = [np.sqrt(down @ weight @ across + np.float32(1e-12)) for down, across in self._squares]
+        self._bars = [
+            norm * (threshold[::stride, ::stride] + _NARROW_PENALTY / width**2)
+            for (width, stride, _, _), norm in zip(self._filters, self._norms, strict=True)
+        ]
 
     def noise_gain(self, residual_c: np.ndarray) -> float:
         """How much noisier small patches are than independent pixels would be, as with ghosts."""
@@ -109,16 +113,16 @@ class SpotFinder:
     def strongest(self, residual_c: np.ndarray, noise_share: float = 1.0) -> Spot:
         """The spot that stands highest over the thresholds, in a map with this share of a frame's noise."""
         weighted = self._weight * residual_c
-        excess = weighted * residual_c / (self._bars[0] + _NARROW_PENALTY / WIDTHS[0] ** 2) ** 2
+        excess = weighted * residual_c / self._pixel_bar
         row, column = at = divmod(int(excess.argmax()), excess.shape[1])
-        best = Spot(row, column, _PIXEL_WIDTH, float(residual_c[at]), float(excess[at]) ** 0.5 / noise_share)
+        best = Spot(row, column, _PIXEL_WIDTH, float(residual_c[at]), float(excess[at]) ** 0.5)
         for (width, stride, down, across), norm, bar in zip(self._filters, self._norms, self._bars, strict=True):
             sums = down @ weighted @ across
-            excess = np.abs(sums) / (norm * (bar + _NARROW_PENALTY / width**2) * noise_share)
+            excess = np.abs(sums) / bar
             row, column = at = divmod(int(excess.argmax()), excess.shape[1])
             if excess[at] > best.excess:
                 best = Spot(row * stride, column * stride, width, float(sums[at] / norm[at] ** 2), float(excess[at]))
-        return best
+        return replace(best, excess=best.excess / noise_share)
 
     def stretched(self, spot: Spot, residual_c: np.ndarray) -> Spot:
         """The spot, or a long one in its place where that fits clearly better."""
