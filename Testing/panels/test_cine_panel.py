@@ -65,6 +65,8 @@ def test_a_cine_is_made_from_a_file_and_then_played_by_the_phantom(desktop, modu
     assert np.array(sorted(ends_mm, key=lambda each: -each[2])) == pytest.approx(np.array([rest_mm, far_mm]), abs=1)
     with logic.history.keeper.read() as axes:
         kept = axes.place("cine at rest").content
+        details = next(each.details for each in axes.kept() if each.name == "cine at rest")
+        assert (details["n_bins"], "it can steer" in details["result"]) == (16, True)
         assert centre_mm(kept.pixels, kept.ijk_to_ras) == pytest.approx(rest_mm, abs=1)
     desktop.fill_in(ui.frameSlider, 1)  # The phantom was far from rest.
     assert shown_centre_mm(logic.views.find("Corrected")) == pytest.approx(rest_mm, abs=1)
