@@ -29,9 +29,10 @@ def weigh(evidence: Evidence, rivals: Sequence[Evidence], seems_mirrored: bool, 
     if doubt := next(_mismatches(evidence, stray), None) or next(_weaknesses(evidence, rivals), None):
         return False, doubt
     sliding = " The region has slid within its surroundings, so this holds only inside it." * evidence.is_alone
+    half_mm, most_mm = np.percentile(_radii_mm(evidence.radii_mm, evidence.region), [50, 99])
     return True, (
-        f"The images match (agreement {evidence.agreement:.0%}), and fix {_judged_percent(evidence.region)}% of the "
-        f"region to within {_judged_mm(evidence.radii_mm, evidence.region):.1f} mm.{sliding}"
+        f"The images match (agreement {evidence.agreement:.0%}), and fix half of the region to within {half_mm:.1f} mm "
+        f"and 99% to within {most_mm:.1f} mm.{sliding}"
     )
 
 
@@ -75,13 +76,13 @@ def _weaknesses(evidence: Evidence, rivals: Sequence[Evidence]) -> Iterator[str]
         )
 
 
-def _judged_percent(region: Region) -> int:
-    """Slices cannot fix every corner of a whole volume; each point's own uncertainty tells which they do."""
-    return 95 if region.coarseness < ORGAN_COARSENESS else 25
+def _radii_mm(radii_mm: Volume, region: Region) -> np.ndarray:
+    return radii_mm.sample(region.some_points(1000).T)[0]
 
 
 def _judged_mm(radii_mm: Volume, region: Region) -> float:
-    return float(np.percentile(radii_mm.sample(region.some_points(1000).T)[0], _judged_percent(region)))
+    """Slices cannot fix every corner of a whole volume; each point's own uncertainty tells which they do."""
+    return float(np.percentile(_radii_mm(radii_mm, region), 95 if region.coarseness < ORGAN_COARSENESS else 25))
 
 
 def second_opinion(default: Registration, found: sitk.Transform, rigid: sitk.Transform, region: Region) -> Registration:
