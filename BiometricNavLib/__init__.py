@@ -3,10 +3,15 @@
 Public names load on first use, so that importing the package costs nothing and needs no compiled library.
 """
 
+import locale
+import sys
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+if sys.platform == "win32":  # Otherwise ITK and VTK open no path with an accent, such as a user's temporary folder.
+    locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 _EXPORTS = {
     "biopsy.z_frame": ["find_z_frame"],

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+import SimpleITK as sitk
 
 import BiometricNavLib as bn
 
@@ -19,6 +20,11 @@ def test_importing_loads_only_what_is_used(code, unwanted):
     loaded = subprocess.run(program, check=True, capture_output=True, text=True).stdout.split()
     assert "BiometricNavLib" in loaded
     assert not unwanted.intersection(loaded)
+
+
+def test_compiled_libraries_open_paths_with_accents(tmp_path):
+    sitk.WriteImage(sitk.Image(2, 3, sitk.sitkUInt8), tmp_path / "José 患者.mha")
+    assert [path.name for path in tmp_path.iterdir()] == ["José 患者.mha"]
 
 
 def test_every_public_name_loads():

@@ -34,7 +34,7 @@ class StandaloneSlicer:
     """What the desktop application sets up around its scene. Close it, or use it in a `with` block."""
 
     def __init__(self) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="biometricnav-scene-")
+        self._scratch = tempfile.TemporaryDirectory(prefix="biometricnav-scene-", ignore_cleanup_errors=True)
         self.scene = slicer.vtkMRMLScene()
         cache, data_io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
         cache.SetRemoteCacheDirectory(str(Path(self._scratch.name, "cache")))
