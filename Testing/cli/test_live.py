@@ -17,6 +17,7 @@ import pyigtl
 import pytest
 
 import BiometricNavLib as bn
+from BiometricNavLib.cli.live import _until_given_up
 from BiometricNavLib.cli.main import main
 from BiometricNavLib.cli.operator import Operator
 from BiometricNavLib.devices.profile import Profile
@@ -275,3 +276,10 @@ def test_a_failure_is_one_clear_line(table, peers, tmp_path, capsys, line, cause
     assert (bool(code), printed, said.count("\n")) == (True, "", 1)
     assert cause in said
     assert names["precious"].read_text() == "precious"
+
+
+def test_only_three_presses_after_the_advice_give_up_what_waits_for_the_disk():
+    said, n_presses = [], iter([2, 2, 3, 4, 5])
+    keep_waiting = _until_given_up(said.append, lambda: next(n_presses))
+    answers = [keep_waiting("Free some space.") for _ in range(4)]
+    assert (answers, len(said)) == ([True, True, True, False], 1)
