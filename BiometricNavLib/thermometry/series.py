@@ -169,7 +169,7 @@ def _swing_mm(change_c: np.ndarray, frames: np.ndarray, positions_mm: np.ndarray
     if len(frames) < _FEWEST_HOT_FRAMES:
         return 0.0
     pixels = [np.unravel_index(np.nanargmax(change_c[frame]), change_c.shape[1:])[-2:] for frame in frames]
-    at_mm, by_mm = (each - each.mean(axis=0) for each in (pixels * spacing_mm, positions_mm[frames, ...]))
+    at_mm, by_mm = (each - each.mean(axis=0) for each in (np.multiply(pixels, spacing_mm), positions_mm[frames, ...]))
     by_mm = np.nan_to_num(by_mm).reshape(len(frames), -1)
     followed_mm = by_mm @ np.linalg.lstsq(by_mm, at_mm)[0]
     swing_mm = float(np.linalg.norm(np.ptp(followed_mm, axis=0)))

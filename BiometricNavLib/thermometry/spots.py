@@ -113,9 +113,10 @@ class SpotFinder:
     def strongest(self, residual_c: np.ndarray, noise_share: float = 1.0) -> Spot:
         """The spot that stands highest over the thresholds, in a map with this share of a frame's noise."""
         weighted = self._weight * residual_c
+        caution = noise_share**0.25  # Errors of the reference, which no mean over frames lessens, favour single pixels.
         excess = weighted * residual_c / self._pixel_bar
         row, column = at = divmod(int(excess.argmax()), excess.shape[1])
-        best = Spot(row, column, _PIXEL_WIDTH, float(residual_c[at]), float(excess[at]) ** 0.5)
+        best = Spot(row, column, _PIXEL_WIDTH, float(residual_c[at]), float(excess[at]) ** 0.5 * caution)
         for (width, stride, down, across), norm, bar in zip(self._filters, self._norms, self._bars, strict=True):
             sums = down @ weighted @ across
             excess = np.abs(sums) / bar
