@@ -1,6 +1,5 @@
-"""Call ITK's readers and writers, which take paths as bytes and print their complaints."""
+"""Call ITK's readers and writers, which print their complaints."""
 
-import locale
 import os
 import sys
 import tempfile
@@ -11,8 +10,6 @@ from contextlib import contextmanager
 @contextmanager
 def native_io() -> Iterator[list[str]]:
     """Yield a list that holds, after the block, the lines that compiled code wrote to the standard error."""
-    if sys.platform == "win32":
-        locale.setlocale(locale.LC_CTYPE, ".UTF-8")  # otherwise no path with an accent opens
     lines: list[str] = []
     if sys.__stderr__ is None:  # pythonw has no stream to divert
         yield lines

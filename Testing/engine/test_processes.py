@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 from BiometricNavLib.devices.profile import Profile
@@ -145,7 +146,7 @@ def test_an_engine_that_hangs_or_dies_is_not_shown_as_tracking_and_its_gate_fall
     _, engine, path = procedure
     engine.wait(lambda: engine.status.state == "tracking")
     with dial(engine.greeting["gate_port"]) as device:
-        os.kill(engine.pid, signal.SIGSTOP)
+        psutil.Process(engine.pid).suspend()
         engine.wait(lambda: engine.status.reason == "the engine is not answering")
         assert (engine.status.state, engine.status.organ_to_scanner) == ("stale", None)
         with pytest.MonkeyPatch.context() as patch:
@@ -155,11 +156,11 @@ def test_an_engine_that_hangs_or_dies_is_not_shown_as_tracking_and_its_gate_fall
                     engine.command(command)
         heard = []
         engine.on_event = heard.append
-        os.kill(engine.pid, signal.SIGCONT)
+        psutil.Process(engine.pid).resume()
         engine.wait(lambda: any(event.get("command") == "disarm" for event in heard))
         assert ["refused" in event for event in heard if event["event"] == "action"] == [True, False]
         engine.wait(lambda: engine.status.state == "tracking" and engine.status.connections["therapy device"])
-        os.kill(engine.pid, signal.SIGKILL)
+        psutil.Process(engine.pid).kill()
         with pytest.raises(DeviceError, match="has ended"):
             engine.wait(lambda: False)
         assert {message.text for message in messages(device)} == {"CLOSED"}
@@ -269,10 +270,10 @@ def test_unstamped_echoes_that_waited_out_a_stall_are_recorded_but_not_answered(
         profile = a_profile({"follows": "record"}, {"address": calling(source)}, stale_after_s=0.5)
         with EngineProcess(profile, tmp_path / "a.bnav", table=table) as engine, source.accept()[0] as peer:
             engine.wait(lambda: engine.status.connections.get("digitizer"))
-            os.kill(engine.pid, signal.SIGSTOP)
+            psutil.Process(engine.pid).suspend()
             peer.sendall(echo * 16)
             time.sleep(0.7)
-            os.kill(engine.pid, signal.SIGCONT)
+            psutil.Process(engine.pid).resume()
             engine.wait(lambda: engine.status.n_echoes == 16)
             assert engine.status.reason == "echoes arrive late"
             engine.wait(lambda: engine.status.state == "tracking" or peer.sendall(echo))
