@@ -93,14 +93,14 @@ def keep_insertion(keeper: Keeper, case: Case) -> None:
     last = case.insertion
     assert last is not None
     settings = case.aim(last.target).settings
-    keeper.keep("expected needle", Line(*last.expected.ends_ras_mm, label=last.target), anatomy=None, details=settings)
+    keeper.keep("expected needle", _line(last.expected, last.target), anatomy=None, details=settings)
 
 
 def keep_needle(keeper: Keeper, case: Case, *, by_hand: bool) -> None:
     if (last := case.insertion) and last.actual:
         keeper.keep(
             "actual needle",
-            Line(*last.actual.ends_ras_mm, label=last.target),
+            _line(last.actual, last.target),
             role="actual",
             source="by hand" if by_hand else "image",
             override=by_hand,
@@ -124,3 +124,7 @@ def keep_completed(keeper: Keeper, case: Case) -> None:
     cores[last.target] = last.actual.core_ras_mm(case.device.overshoot_mm)
     points = Points(np.array(list(cores.values())), tuple(cores))
     keeper.keep(COMPLETED, points, role="actual", details={last.target: str(case.miss)})
+
+
+def _line(needle: Needle, label: str) -> Line:
+    return Line(needle.entry_ras_mm, needle.tip_ras_mm, label=label)
