@@ -23,7 +23,7 @@ _MATRIX = 128
 _MOST_ROUNDS = 10
 _SETTLED_PIXELS = 0.02
 _MIN_REGION_PX = 8
-_MOST_RESIDUAL = 0.1  # of the motion, both as RMS
+_MOST_RESIDUAL = 0.1  # of the motion, both as RMS; or of a pixel, up to twice that
 
 _Model = tuple[Polynomial, ...]
 
@@ -58,7 +58,8 @@ class MotionFit:
         return compose(_evaluate(self.polynomials, positions), inverse(self.zero))
 
     def check(self, pixel_mm: float) -> None:
-        if self.motion_mm < 0.1 * pixel_mm or self.residual_mm > _MOST_RESIDUAL * self.motion_mm:
+        most_mm = _MOST_RESIDUAL * np.clip(pixel_mm, self.motion_mm, 2 * self.motion_mm)
+        if self.motion_mm < 0.1 * pixel_mm or self.residual_mm > most_mm:
             raise TrainingError(
                 f"The images do not follow the echoes: they move by {self.motion_mm:.2f} mm with them, and by "
                 f"{self.residual_mm:.2f} mm otherwise. Check that both are from the same run, and that the motion lies "

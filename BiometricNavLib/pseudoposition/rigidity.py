@@ -14,7 +14,7 @@ from BiometricNavLib.pseudoposition.model import TABLE_UNITS
 _MOST_MM, _MOST_PIXELS = 2.0, 0.5  # whichever is more: coarse pixels blend still tissue with the organ
 _BLUR_MM = 2.5  # as a slice's thickness blurs across it
 _MOST_BINS, _DEGREE = 40, 3
-_NOISE_MARGIN = 2  # neighbouring bins share lines, so some noise follows the curve
+_MOST_SHARED = 0.6  # beyond this, what bins share is taken for anatomy
 _QUANTILE = 0.75  # of the places: an edge that crosses the slice squarely shows no travel
 
 
@@ -30,7 +30,12 @@ def through_plane_mm(
     terms = np.linalg.qr(np.vander(along / along.max(), min(_DEGREE, len(along) // 4) + 1, increasing=True))[0][:, 1:]
     mean, scale = at_rest.mean(axis=0), np.ptp(along) / along.std() / math.sqrt(len(along))
     amounts = np.tensordot(terms.T, at_rest, 1)
-    noise = scale**2 * np.var(at_rest - np.tensordot(terms, amounts, 1), axis=0, ddof=1 + len(amounts))
+    left = at_rest - np.tensordot(terms, amounts, 1)
+    # Neighbouring bins share lines, so their noise averages out less.
+    shared = np.clip(
+        np.median(np.sum(left[1:] * left[:-1], axis=0) / (np.sum(left**2, axis=0) + 1e-30)), 0, _MOST_SHARED
+    )
+    noise = scale**2 * left.var(axis=0, ddof=1 + len(amounts)) * (1 + shared) / (1 - shared)
 
     def around(values: np.ndarray, blurs: float = 1.5) -> np.ndarray:
         return ndimage.gaussian_filter(values, blurs * blur_px)
@@ -43,7 +48,7 @@ def through_plane_mm(
         return math.inf
     # A coil's shading stays behind as the tissue moves.
     shading = [around(amount * mean * followed, 8) / (around(mean**2 * followed, 8) + 1e-20) for amount in amounts]
-    change2 = scale**2 * np.sum((amounts - mean * shading) ** 2, axis=0) - _NOISE_MARGIN * len(amounts) * noise
+    change2 = scale**2 * np.sum((amounts - mean * shading) ** 2, axis=0) - len(amounts) * noise
     clarity = (slope2 / (around(noise) + 1e-20))[followed]
     squares_mm2 = (around(change2)[followed] / slope2[followed])[clarity >= np.quantile(clarity, 0.2)]
     return math.sqrt(max(np.quantile(squares_mm2, _QUANTILE), 0))

@@ -17,9 +17,9 @@ from scipy.linalg import block_diag, get_blas_funcs
 
 from BiometricNavLib.arrays import real_array
 from BiometricNavLib.errors import InputError
+from BiometricNavLib.tracking.settings import MAX_COMPONENTS
 
 FORMAT_VERSION = 1
-MAX_COMPONENTS = 6
 MAX_SAMPLES = 2_000_000
 MAX_POSITION_MM = 1e9
 """Anything larger counts as lost, like NaN."""

@@ -76,7 +76,7 @@ def train(
         # Echoes left out vouch for the table's own, unless they are too far apart to be tracked.
         own = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
         enough = tracked.valid.sum() > max(0.9 * len(tracked), _N_HELD_OUT / 2)
-        _check_tracking(*((held_out, tracked) if enough else (own, track(own))), data)
+        _check_tracking(held_out if enough else own, tracked if enough else track(own), data)
     errors_mm = (tracked.position_mm - (given_mm if as_printed else timely_mm)[data.rows[held_out]])[tracked.valid]
     quality = Quality(
         n_echoes=len(given_mm),

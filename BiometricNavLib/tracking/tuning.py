@@ -119,7 +119,7 @@ def _tune_range(
         clipped_samples=n_inside,
     )
     lines = _unit(Demodulator(front).lines(echoes)[0])
-    jitter = _jitter(lines)
+    jitter = _jitter(front, lines)
     front = _with_static_echo(replace(front, jitter=jitter), lines - lines @ jitter.conj().T @ jitter)
     return replace(front, segment_weights=_depth_weights(front, Demodulator(front).lines(echoes)[0], pairs))
 
@@ -194,17 +194,17 @@ def _band(
     return slice(low, high), gain / gain.max(), round(centre)
 
 
-def _jitter(lines: np.ndarray) -> np.ndarray:
+def _jitter(front: FrontEnd, lines: np.ndarray) -> np.ndarray:
     """The static echo's derivatives in depth, if it rules the lines, as far as they hold a good share of the rest."""
     typical = lines[np.abs(lines @ lines.mean(axis=0).conj()).argmax()]
-    derivatives = [_unit(np.sign(lines.conj() @ typical) @ lines)]
-    for _ in range(_MOST_DERIVATIVES):
-        derivatives.append(_unit(np.gradient(derivatives[-1])))
-    basis = np.linalg.qr(np.transpose(derivatives))[0].T
+    inside, powers = slice(front.margin_lags, front.margin_lags + front.n_lags), np.arange(_MOST_DERIVATIVES + 1)
+    spectrum = fft.fft(np.sign(lines.conj() @ typical) @ lines[:, inside])
+    basis = np.zeros((len(powers), lines.shape[1]), np.complex64)
+    basis[:, inside] = np.linalg.qr(fft.ifft(spectrum * fft.fftfreq(front.n_lags) ** powers[:, None]).T)[0].T
     shares = np.mean(np.abs(lines @ basis.conj().T) ** 2, axis=0)
     needed = (shares[0] > _RULING) & (shares[1:] > _JITTERING * (1 - np.cumsum(shares)[1:]))
     # One more, since even a faint trace of the static echo makes far tissue alike.
-    return np.ascontiguousarray(basis[1 : 1 + np.cumprod(needed).sum() + needed[0]])
+    return basis[1 : 1 + np.cumprod(needed).sum() + needed[0]]
 
 
 def _with_static_echo(front: FrontEnd, lines: np.ndarray) -> FrontEnd:

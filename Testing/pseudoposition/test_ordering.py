@@ -157,3 +157,11 @@ def test_of_a_real_neck_only_blank_echoes_have_no_position(real_data):
 def test_a_real_neck_shows_its_pulse(real_data):
     in_positions, in_walls = carotid_pulses(real_data, "data_10.npz", 2)
     assert in_positions == pytest.approx(in_walls, abs=4)
+
+
+def test_strong_static_echoes_under_a_jittering_trigger_do_not_fold_the_path():
+    echoes = echoes_at(SWEEP_MM[:300])
+    turns = np.exp(2j * np.pi * np.fft.rfftfreq(1024) * np.random.default_rng(0).uniform(-1, 1, (300, 1)))
+    ordering = order(np.fft.irfft(np.fft.rfft(echoes + 15 * echoes_at(20.0)) * turns))
+    assert ordering.dimension == 1
+    assert agreement(ordering, SWEEP_MM[:300]) > 0.998
