@@ -94,7 +94,6 @@ def group_lines(
 ) -> Grouping:
     """Sweep along the path; a line unlike every leader so far becomes one."""
     templates = scan.warps.templates(lines)
-    tree = KDTree(positions_mm)
     best = np.full(len(lines), -np.inf)
     leaders, warps = np.full(len(lines), -1), np.zeros(len(lines), int)
     # Noisy echoes scatter in similarity, and must not each start an entry.
@@ -106,12 +105,16 @@ def group_lines(
         if best[leader] >= covered and not n_entries:
             continue
         progress("Averaging echoes", done / len(sweep))
-        near = tree.query(positions_mm[leader], _MOST_CANDIDATES, distance_upper_bound=falloff.scatter_mm)[1]
-        near = near[near < len(lines)]
-        if len(near) > 2 * _CROWD and not n_entries:
-            closest = near[near != leader][:_CROWD]
-            if falloff.similarity(scan.best(lines[leader], templates[closest])[0]).max() < same_tissue:
-                continue  # a stray: a cough, a spike or a wrong position
+        apart_mm2 = np.square(positions_mm - positions_mm[leader]).sum(axis=1)
+        near = np.flatnonzero(apart_mm2 < falloff.scatter_mm**2)
+        near = near[np.argsort(apart_mm2[near])[:_MOST_CANDIDATES]]
+        crowd = near[near != leader][:_CROWD] if len(near) > 2 * _CROWD and not n_entries else near[:0]
+        # One likeness shows that the leader is no stray, such as a cough, a spike or a wrong position.
+        if len(crowd) and all(
+            falloff.similarity(scan.best(lines[leader], templates[some])[0]).max() < same_tissue
+            for some in np.split(crowd, [4])
+        ):
+            continue
         if not n_entries:
             near = near[best[near] < (covered + falloff.repeat) / 2]  # the rest are about as near to a leader as can be
         scores, warp = scan.best(lines[leader], templates[near])
@@ -146,8 +149,8 @@ def average_lines(lines: np.ndarray, leader: np.ndarray, warps: np.ndarray, scan
 
 def _centre(positions_mm: np.ndarray, width_mm: float) -> np.ndarray:
     """The mean of the positions that are not wild."""
-    off = np.linalg.norm(positions_mm - np.median(positions_mm, axis=0), axis=1)
-    return positions_mm[off <= max(5 * np.median(off), 0.75 * width_mm)].mean(axis=0)
+    off = np.linalg.norm(positions_mm - list(map(median, positions_mm.T.tolist())), axis=1)
+    return positions_mm[off <= max(5 * median(off.tolist()), 0.75 * width_mm)].mean(axis=0)
 
 
 def _outnumbered(entries: Entries, falloff: Falloff) -> np.ndarray:

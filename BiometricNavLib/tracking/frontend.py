@@ -96,7 +96,7 @@ class FrontEnd:
     def segments(self, lines: np.ndarray) -> np.ndarray:
         """View (..., line_length) as (..., segments, lags in a segment)."""
         inside = lines[..., self.margin_lags : self.margin_lags + len(self.segment_weights) * self.segment_lags]
-        return inside.reshape(*lines.shape[:-1], -1, self.segment_lags)
+        return inside.reshape(*lines.shape[:-1], len(self.segment_weights), self.segment_lags)
 
 
 def _piled_up(samples: np.ndarray, extreme: float) -> bool:

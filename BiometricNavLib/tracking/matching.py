@@ -54,9 +54,9 @@ class Warps:
 
     def templates(self, lines: np.ndarray) -> np.ndarray:
         """Prepare (n, line_length) to be compared with: (n, segments, segment_length), weighted and conjugated."""
-        segments = lines[:, self.sample_index]
-        energy = np.vecdot(segments, segments).real + _TINY
-        return np.ascontiguousarray(segments.conj() * np.sqrt(self.front.segment_weights / energy)[..., None])
+        segments = np.ascontiguousarray(self.front.segments(lines)[..., ::LAGS_PER_SAMPLE]).conj()
+        segments *= np.sqrt(self.front.segment_weights / (np.vecdot(segments, segments).real + _TINY))[..., None]
+        return segments
 
     def correlate(self, windows: np.ndarray, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Correlate a line's windows (segments, lags, segment_length) with templates (segments, segment_length, n).
