@@ -18,7 +18,10 @@ LESION_MM = np.array([70.0, 0, 0])
 
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
-    with open_logic(tmp_path_factory.mktemp("records é")) as logic:
+    with open_logic(tmp_path_factory.mktemp("records é")) as logic, pytest.MonkeyPatch.context() as patch:
+        # Three of these quick breaths, then two.
+        patch.setattr("BiometricNavLib.logic.virtual_suite._TRAINING_S", 9)
+        patch.setattr("BiometricNavLib.logic.virtual_suite._VERIFICATION_S", 6)
         logic.start_virtual_suite(period_s=3, matrix=64)
         logic.wait()
         yield logic
