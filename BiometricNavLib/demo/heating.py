@@ -50,8 +50,9 @@ def _review(truth: HeatTruth, baselines: str, record: Record) -> Findings:
     over_time.picture.axes[0].plot(times_s, true_c, "--", color=ORANGE, label="Simulated truth")
     legend_above(over_time.picture.axes[0])
     hottest = np.nanargmax(peak_c)
+    peak = f"{peak_c[hottest]:+.1f} C (SD {curve['peak_uncertainty_c'][hottest]:.1f})"
     fact = (
-        f"Sonication: {truth.energy_j[-1]:.0f} J; a peak of {peak_c[hottest]:+.1f} C, truly {true_c[hottest]:+.1f} C, "
+        f"Sonication: {truth.energy_j[-1]:.0f} J; a peak of {peak}, truly {true_c[hottest]:+.1f} C, "
         f"with {np.isfinite(peak_c).sum()} of {len(peak_c)} frames valid"
     )
     maps = replace(maps, text=_TEXT + maps.text, facts=[baselines, *maps.facts])

@@ -1,6 +1,7 @@
 """Temperature and dose of a whole series of images."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from BiometricNavLib.arrays import numeric_array, real_array
 from BiometricNavLib.errors import InputError
 from BiometricNavLib.progress import Progress, no_progress
+from BiometricNavLib.thermometry import following
 from BiometricNavLib.thermometry.frame import HEATING, INVALID, NO_HEATING, Alarm
 from BiometricNavLib.thermometry.settings import REFERENCELESS_METHODS, ThermometrySettings
 from BiometricNavLib.thermometry.thermometer import Thermometer
@@ -19,9 +21,13 @@ _NO_FAT = (
     "Fat is taken to be absent or suppressed: any that is not reads as unheated, with no dose, however hot it is. "
     "Mask it, or state that it is suppressed."
 )
+_DRIFT = "The whole image changed by up to {:+.0f} C, which was removed as drift of the field."
+_STILL_TISSUE = (
+    "The hottest spot moves with the position, but no anatomy is seen to, so it is taken for a focus that is not "
+    "steered. If featureless tissue does move through the pixels, the dose is far too low."
+)
 _UNLIKE = "The baseline is blank, or unlike those before it: motion, an artifact or too little signal."
 _NOTED_DRIFT_C = 3.0
-_FEWEST_HOT_FRAMES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +115,60 @@ def temperature(
     positions, senses = _per_frame("positions_mm", positions_mm, count, 2), _per_frame("directions", directions, count)
     usable = [True] * count if valid is None else [bool(flag > 0) for flag in _per_frame("valid", valid, count)]
 
-    thermometer = Thermometer(settings)
+    def measure(series: np.ndarray, settings: ThermometrySettings) -> Heating:
+        return _measured(series, settings, int(baselines), times, positions, senses, usable, progress)
+
+    heat = measure(series, settings)
+    if positions_mm is not None:
+        heat = _followed(heat, series, settings, np.array(positions, float).reshape(count, -1), measure)
+    return heat if fat_mask is not None or fat_suppressed else replace(heat, notes=(_NO_FAT, *heat.notes))
+
+
+def _followed(
+    heat: Heating,
+    series: np.ndarray,
+    settings: ThermometrySettings,
+    positions_mm: np.ndarray,
+    measure: Callable[[np.ndarray, ThermometrySettings], Heating],
+) -> Heating:
+    """Measured again in the organ frame, if the heated tissue proves to move through the pixels."""
+    known = heat.valid & np.isfinite(positions_mm).all(axis=1)
+    hot = known & np.equal(heat.states, HEATING) & (heat.peak_c > settings.alarm_c)
+    if (spot := following.heat_slopes(heat.change_c[hot], positions_mm[hot])) is None:
+        return heat
+    slopes = following.tissue_slopes(series[known], positions_mm[known], *spot, settings.spacing_mm)
+    if slopes is None:
+        return replace(heat, notes=(*heat.notes, _STILL_TISSUE))
+    origin = np.flatnonzero(known)[np.linalg.norm(positions_mm[known], axis=1).argmin()]
+    shifts = np.nan_to_num(positions_mm[origin] - positions_mm) @ slopes
+    if settings.fat_mask is not None:
+        settings = replace(settings, fat_mask=following.swept(np.asarray(settings.fat_mask) != 0, shifts[known]))
+    heat = measure(following.moved(series, shifts), settings)
+    note = (
+        f"The heated tissue moves {following.travel(shifts[known] * settings.spacing_mm):.0f} mm through the pixels, "
+        f"and was followed: every map shows it where frame {origin} does. Dose is wrong in what does not move with it."
+    )
+    return replace(heat, notes=(*heat.notes, note))
+
+
+def _measured(
+    series: np.ndarray,
+    settings: ThermometrySettings,
+    baselines: int,
+    times: np.ndarray,
+    positions: list[Any],
+    senses: list[Any],
+    usable: list[bool],
+    progress: Progress,
+) -> Heating:
+    count, thermometer = len(series), Thermometer(settings)
     reasons, states = [""] * count, [BASELINE] * count
     for index in range(baselines):
-        if not usable[index] or not (positions_mm is None or np.isfinite(positions[index]).all()):
+        if not usable[index] or not (positions[index] is None or np.isfinite(positions[index]).all()):
             reasons[index], states[index] = "The baseline was marked invalid, or its position is unknown.", INVALID
         elif not thermometer.add_baseline(series[index], times[index], positions[index], senses[index]):
             reasons[index], states[index] = _UNLIKE, INVALID
-    if fewest and not len(thermometer.coverage.counts):
+    if settings.method not in REFERENCELESS_METHODS and not len(thermometer.coverage.counts):
         raise InputError(f"None of the baselines is valid. {max(reasons)}")
 
     peaks = np.full((2, count), np.nan)
@@ -133,9 +185,7 @@ def temperature(
             alarms += [alarm for alarm in frame.alarms if alarm.kind not in sounding]
             sounding = {alarm.kind for alarm in frame.alarms}
         progress("Temperature", (index + 1) / count)
-    hot = np.flatnonzero(np.equal(states, HEATING) & (peaks[0] > settings.alarm_c))
-    swing_mm = 0.0 if positions_mm is None else _swing_mm(maps[0], hot, np.array(positions), settings.spacing_mm)
-    unheated = np.equal(states, BASELINE)
+    unheated, drift_c = np.equal(states, BASELINE), thermometer.largest_drift_c
     maps[:, unheated], peaks[:, unheated] = np.where(np.isnan(frame.dose_cem43), np.nan, 0), 0
     return Heating(
         times_s=times,
@@ -152,7 +202,7 @@ def temperature(
         state=next((state for state in (HEATING, NO_HEATING) if state in states), INVALID),
         focus=frame.focus,
         alarms=tuple(alarms),
-        notes=_notes(fat_mask is not None or fat_suppressed, thermometer.largest_drift_c, swing_mm),
+        notes=(_DRIFT.format(drift_c),) if abs(drift_c) > _NOTED_DRIFT_C else (),
     )
 
 
@@ -162,30 +212,6 @@ def _times(times_s: ArrayLike | None, interval_s: float | None, count: int) -> n
     if interval_s is None:
         raise InputError("Dose needs the frames' times: give frame_interval_s or times_s.")
     return np.arange(count) * interval_s
-
-
-def _swing_mm(change_c: np.ndarray, frames: np.ndarray, positions_mm: np.ndarray, spacing_mm: np.ndarray) -> float:
-    """How far the hottest pixel of some frames moves in step with the position; 0 if mostly it does not."""
-    if len(frames) < _FEWEST_HOT_FRAMES:
-        return 0.0
-    pixels = [np.unravel_index(np.nanargmax(change_c[frame]), change_c.shape[1:])[-2:] for frame in frames]
-    at_mm, by_mm = (each - each.mean(axis=0) for each in (np.multiply(pixels, spacing_mm), positions_mm[frames, ...]))
-    by_mm = np.nan_to_num(by_mm).reshape(len(frames), -1)
-    followed_mm = by_mm @ np.linalg.lstsq(by_mm, at_mm)[0]
-    swing_mm = float(np.linalg.norm(np.ptp(followed_mm, axis=0)))
-    return swing_mm if np.sum(followed_mm**2) > np.sum(at_mm**2) / 2 and swing_mm > 2 * spacing_mm.max() else 0.0
-
-
-def _notes(fat_is_known: bool, drift_c: float, swing_mm: float) -> tuple[str, ...]:
-    notes = [] if fat_is_known else [_NO_FAT]
-    if abs(drift_c) > _NOTED_DRIFT_C:
-        notes.append(f"The whole image changed by up to {drift_c:+.0f} C, which was removed as drift of the field.")
-    if swing_mm:
-        notes.append(
-            f"The hottest spot moves {swing_mm:.0f} mm with the position. If the tissue moves through the pixels too, "
-            "the dose and its bounds are far too low: shift the images into the organ frame first."
-        )
-    return tuple(notes)
 
 
 def _per_frame(name: str, values: ArrayLike | None, count: int, most_axes: int = 1) -> list[Any]:

@@ -105,7 +105,7 @@ def test_baselines_by_position_remove_the_field_of_breathing(method, limit_c):
     assert rms((heat.peak_c - truth.max(axis=(1, 2)))[heat.valid]) < limit_c
 
 
-def test_heat_that_moves_through_the_pixels_is_noted():
+def test_heat_that_moves_through_featureless_tissue_is_noted():
     shifts = np.tile([0, 2, 4, 2], 5)
     truth = np.array([np.roll(each[16:48, 19:51], shift, 0) for each, shift in zip(TRUTH, shifts, strict=False)])
     assert "with the position" in measure(images_of(truth, 50), positions_mm=0.94 * shifts).notes[-1]
