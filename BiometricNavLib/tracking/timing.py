@@ -61,13 +61,15 @@ def measure_lag(positions_mm: np.ndarray, similar: np.ndarray, rows: np.ndarray)
     return lag, abs(lag) > 0.5 and mismatch(0) > 1.3 * mismatch(round(lag))
 
 
-def check_in_step(positions_mm: np.ndarray, similar: np.ndarray) -> None:
+def check_in_step(given_mm: np.ndarray, smooth_mm: np.ndarray, similar: np.ndarray) -> None:
     """Raise `TrainingError` if one slip, or a steady loss, explains the positions far better than a constant lag.
 
     After a slip, similar echoes have positions that differ by the speed times the slip, so the difference changes sign
     with the direction of motion. That of a drifting navigator does not, and hysteresis is the same all through a run.
     """
-    along_mm, quarter = _breathing(positions_mm)
+    if np.nanvar(smooth_mm, axis=0).sum() < np.nanvar(given_mm, axis=0).sum() / 2:
+        return  # The shots are in no order of time.
+    along_mm, quarter = _breathing(smooth_mm)
     similar = similar[:, np.abs(similar[0] - similar[1]) > quarter]
     similar = similar[:, np.random.default_rng(0).permutation(similar.shape[1])[:_MOST_PAIRS]]
     shots, (one, other) = np.unique(similar.astype(np.int32), return_inverse=True)

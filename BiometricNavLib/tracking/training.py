@@ -60,7 +60,7 @@ def train(
     lines, faults = Demodulator(scan.warps.front).lines(sample)
     rows, survey = rows[faults == ""], Survey(lines[faults == ""], scan)
     smooth_mm = smoothed(given_mm)
-    check_in_step(smooth_mm, survey.similar(rows))
+    check_in_step(given_mm, smooth_mm, survey.similar(rows))
     lag_shots, lag_matters = measure_lag(given_mm, survey.similar(rows), rows)
     timely_mm, smooth_mm = (advanced(each, lag_shots) if lag_matters else each for each in (given_mm, smooth_mm))
     as_printed = chosen.method == "thesis"

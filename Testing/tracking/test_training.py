@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import BiometricNavLib as bn
+from BiometricNavLib.tracking.smoothing import smoothed
+from BiometricNavLib.tracking.timing import check_in_step
 from Testing.tracking.scatterers import Medium, breathing_mm
 
 RATE_HZ = 25e6
@@ -178,6 +180,14 @@ def test_drift_hysteresis_and_noise_are_not_taken_for_a_slip(a_breathing_run):
     hysteresis_mm = 3 * np.gradient(breathing_mm(shots))
     table = train(echoes, given_mm * (1 + shots / 20_000) + shots / 900 + hysteresis_mm)
     assert table.quality.cross_validated_fraction > 0.98
+
+
+def test_shuffled_shots_are_not_taken_for_a_slip():
+    for seed in range(20, 45):
+        rng = np.random.default_rng(seed)
+        order = np.argsort(true_mm := rng.uniform(0, 20, 200))
+        given_mm = (true_mm + 0.3 * rng.normal(size=200))[:, None]
+        assert check_in_step(given_mm, smoothed(given_mm), np.array([order[1:], order[:-1]])) is None
 
 
 def test_a_gap_is_reported_and_gives_no_position(a_medium):
