@@ -66,6 +66,10 @@ def test_the_manuals_example_aims_the_robot_only_while_the_calibration_is_curren
     names |= {"logic": logic, "targets": biopsy.views.add_targets("Targets", ["T1", "T2"], patient.targets_mm)}
     page = (Path(__file__).parents[2] / "Docs" / "biopsy.md").read_text("utf-8")
     exec(re.search(r"```python\n(biopsy = .*?)```", page, re.DOTALL)[1], names)
+    desktop.fill_in(module.panel.ui.procedureBox, "Biopsy")
+    ui = open_step(desktop, module, "plan")
+    desktop.wait_until(lambda: ui.planningSelector.currentNode() is names["planning"])
+    assert ui.targetsSelector.currentNode() is names["targets"]
     logic.start("virtual-biopsy")
     logic.wait()
     logic.wait(until=lambda: not logic.why_not("robot.start_up"))

@@ -59,6 +59,7 @@ def test_only_approval_moves_the_plan_and_slicer_then_puts_it_on_the_new_anatomy
     true_mm = motion.to_current(pelvis.targets_ras_mm)
     found = attempt(planned, [add_volume(logic.scene, image) for image in slices_after(motion, pelvis)])
     assert found.valid
+    assert planned.views.markup.GetDisplayNode().GetSelectedColor()[0] < 0.5  # green
     assert apart_mm(found.targets_ras_mm, true_mm) < 0.8
     assert np.array_equal(world(planned.targets), pelvis.targets_ras_mm)
     assert states(planned) == [("registration", "pending")]
@@ -101,7 +102,9 @@ def test_only_approval_moves_the_plan_and_slicer_then_puts_it_on_the_new_anatomy
 def test_a_blank_image_can_only_be_approved_once_corrected_by_hand(planned, case):
     targets_mm = case[0].targets_ras_mm
     assert not attempt(planned, oblique((0, 0, 0), (90, 90, 1), 1)).valid
+    assert planned.views.markup.GetDisplayNode().GetSelectedColor()[0] == 1  # amber
     planned.correct_by_hand()
+    assert planned.targets.GetLocked()
     with pytest.raises(InputError, match="not valid"):
         planned.approve()
 
@@ -119,6 +122,7 @@ def test_a_blank_image_can_only_be_approved_once_corrected_by_hand(planned, case
     planned.logic.carry(rider := add_points(planned.logic.scene, [pivot_mm]))
     planned.approve()
     assert apart_mm(world(planned.targets), wanted_mm) < 0.02
+    assert not planned.targets.GetLocked()
     assert states(planned) == [("registration", "rejected"), ("by hand", "approved")]
     assert apart_mm(world(rider), planned.to_current(pivot_mm)) < 0.02  # Heat and limits take the same rigid move.
 
