@@ -1,4 +1,5 @@
 import csv
+import re
 
 import nrrd
 import numpy as np
@@ -59,6 +60,7 @@ def test_dicom_alone_gives_the_true_heating_in_the_right_place(tmp_path, heated,
     )
     page = (out / "report.html").read_text()
     assert page.count("<img") == 2
+    page = re.sub('base64,[^"]+', "", page)  # which spells any short word by chance
     assert not any(word in text for text in (printed, notes, page) for word in ("Doe^", "Doe_", "Jane", "20240301"))
 
 

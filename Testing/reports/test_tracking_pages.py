@@ -22,7 +22,7 @@ def test_user_text_stays_text(tmp_path):
 def test_a_page_draws_even_a_wholly_lost_track_of_two_components(tmp_path, method):
     medium, along_mm = Medium(sideways_mm=(0, 0)), np.r_[np.linspace(0, 6, 30), np.linspace(10, 16, 30)]
     table = bn.train(medium.echoes(along_mm), np.c_[along_mm, along_mm / 2], sample_rate_hz=25e6, method=method)
-    lost = bn.validate(table, medium.lifted(3), np.full((3, 2), np.nan))
+    lost = bn.validate(table, medium.lifted(3), [[np.nan] * 2, [0, 0], [np.nan] * 2])
     sections = [table_section(table), validation_section(lost), track_section(lost.track, None, lost.reference_mm)]
     write_page(tmp_path / "page.html", "Title", sections)
     page = (tmp_path / "page.html").read_text("utf-8")
