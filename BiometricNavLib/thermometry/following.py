@@ -51,6 +51,13 @@ def moved(images: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return result
 
 
+def always_in_view(shape: tuple[int, ...], shifts: np.ndarray) -> np.ndarray:
+    """The pixels that no shift fills from the opposite edge, or rings into from it."""
+    (top, left), (bottom, right) = (np.ceil(side.max(axis=0)).astype(int) + 1 for side in (shifts, -shifts))
+    rows, columns = np.indices(shape)
+    return (rows >= top) & (rows < shape[0] - bottom) & (columns >= left) & (columns < shape[1] - right)
+
+
 def swept(mask: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Wherever the mask lies after any of the shifts, or none."""
     steps = np.unique(np.rint(np.vstack([shifts, [0, 0]])).astype(int), axis=0)

@@ -143,7 +143,9 @@ def _followed(
     shifts = np.nan_to_num(positions_mm[origin] - positions_mm) @ slopes
     if settings.fat_mask is not None:
         settings = replace(settings, fat_mask=following.swept(np.asarray(settings.fat_mask) != 0, shifts[known]))
-    heat = measure(following.moved(series, shifts), settings)
+    heat = measure(
+        following.moved(series, shifts) * following.always_in_view(series.shape[-2:], shifts[known]), settings
+    )
     note = (
         f"The heated tissue moves {following.travel(shifts[known] * settings.spacing_mm):.0f} mm through the pixels, "
         f"and was followed: every map shows it where frame {origin} does. Dose is wrong in what does not move with it."

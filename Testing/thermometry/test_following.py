@@ -35,6 +35,8 @@ def test_the_dose_is_that_of_the_tissue_and_not_of_the_pixels(travel_px):
     assert np.abs(heat.peak_c - RISE_C)[-10:].mean() < 0.7
     assert float(heat.notes[0].split()[4]) == pytest.approx(2.09 * travel_px, abs=1)
     assert "frame 0 " in heat.notes[0]
+    assert np.isnan(heat.dose_cem43[-travel_px:]).all()  # It leaves the image.
+    assert not heat.alarms
 
 
 def test_still_fat_stays_masked_wherever_following_takes_it():
