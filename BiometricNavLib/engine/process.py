@@ -73,9 +73,8 @@ class EngineProcess(ChildProcess):
         try:
             self.require_answer()
         except DeviceError:
-            self.tell(
-                command=name, arguments=arguments, expires_s=0
-            )  # If it wakes, it obeys only what stops something.
+            # If it wakes, it obeys only what stops something.
+            self.tell(command=name, arguments=arguments, expires_s=0)
             raise
         expires_s = time.perf_counter() + _COMMAND_TIMEOUT_S
         self._hear({"status": self.ask(_COMMAND_TIMEOUT_S, command=name, arguments=arguments, expires_s=expires_s)})

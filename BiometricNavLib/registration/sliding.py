@@ -61,10 +61,9 @@ def _look(pair: Pair, fit: FieldFit, centre_ras_mm: np.ndarray) -> tuple[np.ndar
     for _ in range(2):
         # The ball may straddle the organ's edge, so it moves towards the side that its own motion suits.
         matcher = piece.matcher(FINE, pose)
-        gains = matcher.match(matcher.posed(pose)).explained ** 2 + 1e-9
-        centre_ras_mm = centre_ras_mm + 2.5 * (
-            np.average(matcher.posed(pose), 1, gains) - matcher.posed(pose).mean(axis=1)
-        )
+        points = matcher.posed(pose)
+        gains = matcher.match(points).explained ** 2 + 1e-9
+        centre_ras_mm = centre_ras_mm + 2.5 * (np.average(points, 1, gains) - points.mean(axis=1))
         piece = pair.about(ball(centre_ras_mm, _RADIUS_MM))
         pose, _ = refine(matcher := piece.matcher(FINE, pose), pose, centre_ras_mm, 4)
     moves = matcher.posed(pose), fit.moved(matcher)

@@ -39,11 +39,12 @@ def check_test_sonication(
     change_c, frames = np.zeros(1), list(frames)
     # Noise adds to a spot's height in one frame and takes from it in the next, so only one sighting need be certain.
     sightings = sum(_stands_out(frame, _SEEN_SIGMAS) for frame in frames)
-    for frame in frames:
-        repeated = _stands_out(frame, CERTAIN_SIGMAS) & (sightings > 1)
+    spots = [_stands_out(frame, CERTAIN_SIGMAS) for frame in frames]
+    for frame, certain in zip(frames, spots, strict=True):
+        repeated = certain & (sightings > 1)
         if repeated.any() and np.abs(frame.change_c[repeated]).max() > np.abs(change_c).max():
-            change_c = np.where(_stands_out(frame, CERTAIN_SIGMAS), frame.change_c, 0)
-    if not change_c.any() and any(_stands_out(frame, CERTAIN_SIGMAS).any() for frame in frames):
+            change_c = np.where(certain, frame.change_c, 0)
+    if not change_c.any() and any(certain.any() for certain in spots):
         return SonicationCheck(False, "A spot showed in only one frame: record more baselines, and repeat the test.")
     if not change_c.any():
         return SonicationCheck(

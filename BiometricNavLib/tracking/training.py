@@ -59,9 +59,9 @@ def train(
     progress("Surveying echoes", 0.5)
     lines, faults = Demodulator(scan.warps.front).lines(sample)
     rows, survey = rows[faults == ""], Survey(lines[faults == ""], scan)
-    smooth_mm = smoothed(given_mm)
-    check_in_step(given_mm, smooth_mm, survey.similar(rows))
-    lag_shots, lag_matters = measure_lag(given_mm, survey.similar(rows), rows)
+    smooth_mm, similar = smoothed(given_mm), survey.similar(rows)
+    check_in_step(given_mm, smooth_mm, similar)
+    lag_shots, lag_matters = measure_lag(given_mm, similar, rows)
     timely_mm, smooth_mm = (advanced(each, lag_shots) if lag_matters else each for each in (given_mm, smooth_mm))
     as_printed = chosen.method == "thesis"
     if as_printed or not survey.worth_smoothing(rows, timely_mm, smooth_mm):
@@ -74,9 +74,11 @@ def train(
     held_out, tracked = _cross_validate(build, data)
     if not as_printed:
         # Echoes left out vouch for the table's own, unless they are too far apart to be tracked.
-        own = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
-        enough = tracked.valid.sum() > max(0.9 * len(tracked), _N_HELD_OUT / 2)
-        _check_tracking(held_out if enough else own, tracked if enough else track(own), data)
+        if tracked.valid.sum() > max(0.9 * len(tracked), _N_HELD_OUT / 2):
+            _check_tracking(held_out, tracked, data)
+        else:
+            own = np.arange(0, len(data.rows), len(data.rows) // _N_HELD_OUT + 1)
+            _check_tracking(own, track(own), data)
     errors_mm = (tracked.position_mm - (given_mm if as_printed else timely_mm)[data.rows[held_out]])[tracked.valid]
     quality = Quality(
         n_echoes=len(given_mm),
@@ -162,10 +164,7 @@ def _thesis_builder(shots: Shots, data: TrainingSet, settings: TrainingSettings)
     return build
 
 
-def _cross_validate(
-    build: _Build,
-    data: TrainingSet,
-) -> tuple[np.ndarray, Track]:
+def _cross_validate(build: _Build, data: TrainingSet) -> tuple[np.ndarray, Track]:
     """Leave out a fifth of the lines and track some. They go in runs, since neighbours would vouch for each other."""
     n_lines = len(data.rows)
     runs = np.arange(n_lines) // (n_lines // 250 + 1)
